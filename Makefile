@@ -1,0 +1,41 @@
+# Every target sets up the virtual environment that it needs.
+#   make run ARGS="--agents oracle --runs 5"
+#   make test PYTHON=python3.12 VENV=.venv-3.12
+
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: run test test-slow test-gpu lint
+
+run: $(VENV)/.installed
+	@$(BIN)/python -m fastdyna.run $(ARGS)
+
+test: $(VENV)/.installed-dev
+	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal $(ARGS)
+
+test-slow: $(VENV)/.installed-dev
+	$(BIN)/python -m pytest -m slow $(ARGS)
+
+test-gpu: $(VENV)/.installed-dev $(VENV)/.installed-cuda
+	$(BIN)/python -m pytest -m gpu $(ARGS)
+
+lint: $(VENV)/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# Set-up writes to standard error, so that `make run ARGS=--json` prints only JSON.
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("fastdyna needs Python 3.11 or newer: set PYTHON=")'
+	@$(PYTHON) -m venv $(VENV) >&2
+
+$(VENV)/.installed: pyproject.toml | $(BIN)/pip
+	@echo "Installing fastdyna in $(VENV)" >&2
+	@$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable . >&2
+	@touch $@
+
+$(VENV)/.installed-%: pyproject.toml | $(BIN)/pip
+	@echo "Installing fastdyna[$*] in $(VENV)" >&2
+	@$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[$*]' >&2
+	@touch $@ $(VENV)/.installed
