@@ -1,0 +1,1 @@
+"""From a config to stored results. Importing this package does not import JAX."""
