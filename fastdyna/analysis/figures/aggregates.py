@@ -1,0 +1,63 @@
+"""Mean, IQM and median MSRE with their intervals (thesis figures 3.6, 4.5 and 5.5)."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from fastdyna.analysis.figures.style import WIDTH, literal, looks
+from fastdyna.analysis.statistics import STATISTICS, Interval
+from fastdyna.analysis.summary import Summary
+
+
+def aggregates(summary: Summary) -> Figure:
+    """A panel for each statistic, with a row for each agent."""
+    agents, config = summary["agents"], summary["config"]
+    names = [literal(label) + _failures(agent["diverged"]) for label, agent in agents.items()]
+    lines = max(name.count("\n") + 1 for name in names)
+    figure = Figure((WIDTH, 0.8 + len(names) * (0.1 + 0.13 * lines)), layout="constrained")
+    panels = figure.subplots(1, len(STATISTICS), sharex=True)
+    colors = [look["color"] for look in looks(config).values()]
+    limit = _axis_limit(summary)
+    for panel, (statistic, title) in zip(panels, STATISTICS.items(), strict=True):
+        estimates = [Interval(**agent["msre"][statistic]) for agent in agents.values()]
+        _draw_intervals(panel, estimates, colors, limit)
+        panel.set_title(title, y=1)
+    panels[0].set_yticks(range(len(names)), names)
+    panels[1].set_xlabel(f"Mean squared return error, last {config['eval_episodes']:,} episodes")
+    return figure
+
+
+def _failures(count: int) -> str:
+    return f"\n({count} failed)" if count else ""
+
+
+def _axis_limit(summary: Summary) -> float:
+    """Where the axis ends, so that an agent far worse than most does not squeeze the others."""
+    highs = [max(i["high"] for i in agent["msre"].values()) for agent in summary["agents"].values()]
+    typical = np.median(highs)
+    return max(high for high in highs if high <= 2 * typical or typical == 0)
+
+
+def _draw_intervals(
+    panel: Axes, estimates: list[Interval], colors: list[str], limit: float
+) -> None:
+    for row, ((value, low, high), color) in enumerate(zip(estimates, colors, strict=True)):
+        if high <= limit:
+            panel.plot([low, high], [row, row], color=color, lw=9, solid_capstyle="butt", alpha=0.8)
+            panel.plot([value, value], [row - 0.33, row + 0.33], color="black", lw=0.8)
+        else:
+            panel.text(
+                1,
+                row,
+                f"{value:#.3g} ({low:#.3g}–{high:#.3g}) →",
+                transform=panel.get_yaxis_transform(),
+                ha="right",
+                va="center",
+                fontsize=7,
+            )
+    panel.set(ylim=(len(estimates) - 0.4, -0.6), yticks=[], axisbelow=True)
+    panel.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 4, 5, 10]))
+    panel.grid(axis="x")
+    panel.tick_params(axis="y", length=0)
+    panel.spines["left"].set_visible(False)

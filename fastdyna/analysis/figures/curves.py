@@ -1,0 +1,120 @@
+"""Squared return error against episodes: over a whole run, and around the last switches."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
+
+from fastdyna.analysis.figures.style import Look, figure_with_legend, looks
+from fastdyna.analysis.results import Results
+from fastdyna.analysis.statistics import STATISTICS, interval
+
+LEARNED_KINDS = ("synthdyna_prime", "synthdyna")
+"""In the order of the thesis's chapters, each of which adds one to the figure before it."""
+
+_BEFORE_SWITCH, _AFTER_SWITCH = 10, 60
+_BINS = 60
+_MARKERS_PER_LINE = 8
+
+Bands = dict[str, np.ndarray]
+"""By label: the estimate, low end and high end at each point, shaped [3, points]."""
+
+
+def learning_curve(results: Results) -> Figure:
+    """Mean error over all episodes, in bins."""
+    episodes = results.config["episodes"]
+    width = bin_width(episodes, results.config["env"]["switch_every"])
+    starts = np.arange(0, episodes, width)
+    sizes = np.diff(starts, append=episodes)
+    binned = {
+        label: np.add.reduceat(agent.errors, starts, axis=1) / sizes
+        for label, agent in results.agents.items()
+    }
+    bands = _bands(binned, "mean")
+    agents = looks(results.config)
+    figure = figure_with_legend(2.9, agents)
+    panel = figure.subplots()
+    _draw_bands(panel, starts + (sizes - 1) / 2, bands, agents)
+    panel.set_xlabel("Episode" if width == 1 else f"Episode (bins of {width:,})")
+    panel.set_ylabel("Mean squared return error")
+    values = np.array(list(bands.values()))
+    if 0 < 4 * values.min() < values.max() < 1000 * values.min():
+        panel.set_yscale("log")
+        panel.yaxis.set(major_locator=LogLocator(subs=(1, 2, 3, 5)), minor_locator=NullLocator())
+        panel.yaxis.set_major_formatter("{x:g}")
+    return figure
+
+
+def bin_width(episodes: int, period: int) -> int:
+    """With many switches a bin holds whole periods, or the curve would beat against them."""
+    width = math.ceil(episodes / _BINS)
+    return math.ceil(width / period) * period if episodes >= 20 * period else width
+
+
+def switch_windows(episodes: int, period: int) -> dict[int, np.ndarray]:
+    """The episodes to show around each of the last two switches."""
+    before, after = min(_BEFORE_SWITCH, period), min(_AFTER_SWITCH, period)
+    return {
+        switch: np.arange(switch - before, min(switch + after, episodes))
+        for switch in range(period, episodes, period)[-2:]
+    }
+
+
+def switches(results: Results) -> Iterator[tuple[str, Figure]]:
+    """Thesis figures 3.2–3.5, 4.1–4.4 and 5.1–5.4, with one figure for each chapter."""
+    config = results.config
+    windows = switch_windows(config["episodes"], config["env"]["switch_every"])
+    if not windows:
+        return
+    episodes = np.unique(np.concatenate(list(windows.values())))
+    errors = {label: agent.errors[:, episodes] for label, agent in results.agents.items()}
+    bands = {statistic: _bands(errors, statistic) for statistic in ("mean", "iqm")}
+    for chapter, agents in _chapters(results):
+        figure = figure_with_legend(4.4, agents)
+        grid = figure.subplots(len(bands), len(windows), sharex="col", sharey=True, squeeze=False)
+        for row, statistic in zip(grid, bands, strict=True):
+            row[0].set_ylabel(f"{STATISTICS[statistic]} squared return error")
+            for panel, (switch, window) in zip(row, windows.items(), strict=True):
+                points = np.searchsorted(episodes, window)
+                shown = {label: bands[statistic][label][:, points] for label in agents}
+                _draw_bands(panel, window, shown, agents)
+                panel.axvline(switch, color="black", linestyle=":", linewidth=0.8)
+        for (top, bottom), switch in zip(grid.T, windows, strict=True):
+            top.set_title(f"Reward switch at episode {switch:,}", y=1)
+            bottom.set_xlabel("Episode")
+        yield f"switches_{chapter}", figure
+
+
+def _chapters(results: Results) -> Iterator[tuple[str, dict[str, Look]]]:
+    """The agents of each chapter that brings in one of those that ran."""
+    chapter_of = {
+        label: table["kind"] if table["kind"] in LEARNED_KINDS else "handmade"
+        for label, table in results.config["agents"].items()
+    }
+    agents = looks(results.config)
+    earlier: dict[str, Look] = {}
+    for chapter in ("handmade", *LEARNED_KINDS):
+        if new := {label: agents[label] for label in agents if chapter_of[label] == chapter}:
+            stress = {"linewidth": 1.6} if earlier else {}
+            yield chapter, earlier | {label: look | stress for label, look in new.items()}
+            earlier |= new
+
+
+def _bands(curves: dict[str, np.ndarray], statistic: str) -> Bands:
+    # All agents in one call share the resamples; single precision is twice as fast.
+    estimates = interval(np.array(list(curves.values()), np.float32), statistic, axis=1)
+    return dict(zip(curves, np.stack(estimates, axis=1), strict=True))
+
+
+def _draw_bands(panel: Axes, episodes: np.ndarray, bands: Bands, agents: dict[str, Look]) -> None:
+    spacing = math.ceil(len(episodes) / _MARKERS_PER_LINE)
+    for i, (label, (value, low, high)) in enumerate(bands.items()):
+        look = agents[label]
+        panel.fill_between(episodes, low, high, color=look["color"], alpha=0.15, linewidth=0)
+        panel.plot(episodes, value, markevery=(i % spacing, spacing), **look)
+    panel.margins(x=0.01)
+    panel.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
+    panel.xaxis.set_major_formatter("{x:,.0f}")

@@ -1,0 +1,126 @@
+"""Real and synthetic transitions as heat maps on the maze (thesis appendix A)."""
+
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
+from matplotlib.colors import Normalize
+from matplotlib.figure import Figure
+
+from fastdyna.analysis.figures.curves import LEARNED_KINDS
+from fastdyna.analysis.figures.style import WIDTH, literal
+from fastdyna.analysis.results import Results, Samples
+
+_REAL_KINDS = ("all_experience", "oracle", "notns_stable", "nopts_stable")
+_EXAMPLES = 3
+_ARROWS = "↑→↓←"
+_UNIT_SQUARE = np.array([(0, 0), (1, 0), (1, 1), (0, 1)])
+_LONGEST_ROW = 4
+"""A maze with more columns than this is drawn narrower, to keep its place on the page."""
+_STRIDE = 11
+"""The distance between examples: two mazes and the gaps around them."""
+
+
+class _Layout(NamedTuple):
+    """Corners of the boxes of one example, in cells from its top left."""
+
+    values: np.ndarray
+    """One box for each entry of the state, action, reward and next state, in that order."""
+    terminals: np.ndarray
+    rows: int
+
+
+def experience(results: Results) -> Figure | None:
+    """A row of examples for one model of real experience and for each learned model."""
+    rows = _rows(results)
+    if not rows:
+        return None
+    layout = _layout(results.maze)
+    row_height = 0.19 * (layout.rows + 3.6) + 0.3
+    figure = Figure((WIDTH, row_height * len(rows)), layout="constrained")
+    panels = figure.subplots(len(rows), squeeze=False)[:, 0]
+    for panel, (title, examples) in zip(panels, rows.items(), strict=True):
+        boxes = _draw_examples(panel, examples, layout)
+        figure.colorbar(boxes, cax=panel.inset_axes((1.0, 0.1, 0.012, 0.8)))
+        panel.set_title(title, loc="left", y=1)
+    return figure
+
+
+def _rows(results: Results) -> dict[str, np.ndarray]:
+    """By title, the examples to draw, each as one vector."""
+    tables = results.config["agents"]
+
+    def of_kinds(kinds: tuple[str, ...]) -> list[tuple[str, Samples]]:
+        return [
+            (literal(label, 80), agent.samples)
+            for kind in kinds
+            for label, agent in results.agents.items()
+            if tables[label]["kind"] == kind and agent.samples and len(agent.samples.reward)
+        ]
+
+    real = {
+        f"Real experience: {name}": _varied(samples) for name, samples in of_kinds(_REAL_KINDS)[:1]
+    }
+    return real | {
+        f"Synthetic experience: {name}": np.column_stack(samples)[:_EXAMPLES]
+        for name, samples in of_kinds(LEARNED_KINDS)
+    }
+
+
+def _varied(samples: Samples) -> np.ndarray:
+    """Distinct transitions from across the maze, a rewarded one among them if there is any."""
+    distinct, first = np.unique(np.column_stack(samples), axis=0, return_index=True)
+    by_reward = distinct[np.argsort(samples.reward[first], kind="stable")]
+    count = min(_EXAMPLES, len(distinct))
+    return by_reward[np.linspace(len(distinct) - 1, 0, count).round().astype(int)[::-1]]
+
+
+def _layout(maze: list[str]) -> _Layout:
+    grid = np.array([list(row) for row in maze])
+    rows, columns = grid.shape
+    scale = (min(1, _LONGEST_ROW / columns), 1)
+
+    def boxes(cells: np.ndarray) -> np.ndarray:
+        return (np.argwhere(cells)[:, None, ::-1] + _UNIT_SQUARE) * scale
+
+    is_state = np.isin(grid, [".", "S"])
+    states, terminals = boxes(is_state), boxes(~is_state & (grid != "#"))
+    beside = np.array([_LONGEST_ROW + 1, 0])
+    actions = [_UNIT_SQUARE + np.array([i, rows + 0.5]) for i in range(len(_ARROWS))]
+    reward = [_UNIT_SQUARE + beside + (1.5, rows + 0.5)]
+    values = np.concatenate([states, actions, reward, states + beside])
+    return _Layout(values, np.concatenate([terminals, terminals + beside]), rows)
+
+
+def _draw_examples(panel: Axes, examples: np.ndarray, layout: _Layout) -> PolyCollection:
+    lefts = _STRIDE * np.arange(len(examples))
+
+    def repeated(boxes: np.ndarray) -> list[np.ndarray]:
+        return [box + np.array([left, 0]) for left in lefts for box in boxes]
+
+    values = np.ma.masked_invalid(examples.ravel())
+    reach = float(np.abs(values.filled(0)).max()) or 1.0
+    heat = PolyCollection(
+        repeated(layout.values),
+        array=values,
+        cmap=colormaps["RdBu_r"].with_extremes(bad="0.5"),
+        norm=Normalize(-reach, reach),
+        edgecolors="0.35",
+        linewidths=0.5,
+    )
+    ends = PolyCollection(
+        repeated(layout.terminals), facecolors="none", edgecolors="0.6", linewidths=0.5, ls=":"
+    )
+    panel.add_collection(ends)
+    panel.add_collection(heat)
+    below = layout.rows + 2.1
+    captions = [(2.0, -0.6, "state"), (7, -0.6, "next state"), (7, below, "reward")]
+    captions += [(i + 0.5, below, arrow) for i, arrow in enumerate(_ARROWS)]
+    for left in lefts:
+        for x, y, caption in captions:
+            panel.text(left + x, y, caption, ha="center", va="center", size=7, in_layout=False)
+    panel.set(xlim=(-0.1, _STRIDE * _EXAMPLES - 1), ylim=(below + 0.5, -1.1), aspect="equal")
+    panel.set_axis_off()
+    return heat

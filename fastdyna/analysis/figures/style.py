@@ -1,0 +1,91 @@
+"""What all figures share: their size and type, and how each agent looks."""
+
+import math
+import textwrap
+from collections import Counter
+from typing import Any
+
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+WIDTH = 7.0
+"""Inches: the text width of a two-column paper."""
+
+PAPER: dict[str, Any] = {
+    "font.size": 8,
+    "axes.titlesize": 8.5,
+    "axes.linewidth": 0.6,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "grid.color": "0.92",
+    "grid.linewidth": 0.6,
+    "xtick.major.width": 0.6,
+    "ytick.major.width": 0.6,
+    "figure.dpi": 200,
+    "pdf.fonttype": 42,  # Publishers refuse the default, Type 3.
+}
+
+# Paul Tol's colour-blind safe "muted" scheme.
+# A marker of its own tells each kind apart in grey print too.
+_KINDS = {
+    "oracle": ("#999933", "*"),
+    "null_model": ("#888888", "x"),
+    "all_experience": ("#DDCC77", "P"),
+    "nopts_stable": ("#332288", "s"),
+    "notns_stable": ("#88CCEE", "D"),
+    "nopts_expectation": ("#117733", "^"),
+    "notns_expectation": ("#44AA99", "v"),
+    "synthdyna_prime": ("#882255", "p"),
+    "synthdyna": ("#CC6677", "o"),
+}
+_OTHER_KIND = ("#000000", "h")
+_DASHES = ("-", "--", ":", "-.")
+_LEGEND_COLUMNS = 4
+
+Look = dict[str, Any]
+
+
+def looks(config: dict[str, Any]) -> dict[str, Look]:
+    """Line properties by label. Agents of one kind share a colour and differ in their dashes."""
+    seen: Counter[str] = Counter()
+    by_label = {}
+    for label, table in config["agents"].items():
+        color, marker = _KINDS.get(table["kind"], _OTHER_KIND)
+        earlier = seen[color]
+        seen[color] += 1
+        by_label[label] = {
+            "color": color,
+            # Once the dashes run out, stars with ever more points take over.
+            "marker": marker if earlier < len(_DASHES) else (2 + earlier // len(_DASHES), 1, 0),
+            "linestyle": _DASHES[earlier % len(_DASHES)],
+            "markerfacecolor": "white" if earlier else color,
+            "markersize": 3.5,
+            "markeredgewidth": 0.7,
+            "linewidth": 0.9,
+        }
+    return by_label
+
+
+def literal(label: str, width: int = 20) -> str:
+    """A label folded to a width, and with no dollar sign that would start mathematics."""
+    return textwrap.fill(label, width).replace("$", r"\$")
+
+
+def figure_with_legend(height: float, agents: dict[str, Look]) -> Figure:
+    """An empty figure with `height` inches for its panels, above a legend of the agents."""
+    names = [literal(label) for label in agents]
+    rows = math.ceil(len(names) / _LEGEND_COLUMNS)
+    lines = rows * max(name.count("\n") + 1 for name in names)
+    figure = Figure((WIDTH, height + 0.17 * lines), layout="constrained")
+    legend = figure.legend(
+        [Line2D([], [], **look) for look in agents.values()],
+        [""] * len(names),
+        loc="outside lower center",
+        ncols=math.ceil(len(names) / rows),
+        frameon=False,
+        handlelength=2.6,
+    )
+    # Set afterwards: older matplotlib drops an entry whose name starts with an underscore.
+    for text, name in zip(legend.get_texts(), names, strict=True):
+        text.set_text(name)
+    return figure

@@ -1,0 +1,156 @@
+"""The files of a finished experiment. Each is written atomically and none uses pickle."""
+
+import csv
+import io
+import json
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+from zipfile import BadZipFile
+
+import numpy as np
+
+from fastdyna.analysis.results import AgentResults, Results, Samples
+from fastdyna.analysis.summary import FORMAT_VERSION, Summary
+from fastdyna.errors import InputError
+
+SUMMARY = "summary.json"
+EPISODES = "episodes.npz"
+RUNS = "runs.csv"
+
+_ARRAYS = ("returns", "lengths", "errors", "steps", "failed")
+_SCALARS = ("backend", "compile_seconds", "run_seconds")
+
+# What pandas or a spreadsheet reads as a formula, number, date, truth value or missing value.
+_MISREAD = re.compile(
+    r"[\W\d].*|(n/?a|nan|null|none|true|false|inf|infinity)\s*"
+    r"|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\W*\d[\W\d]*",
+    re.IGNORECASE | re.DOTALL,
+)
+
+
+def save(results: Results, summary: Summary, folder: Path) -> None:
+    """Store an experiment. The summary comes last, so a folder that has one is complete."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with atomic_write(folder / EPISODES) as file:
+        np.savez(file, **_arrays(results))
+    with atomic_write(folder / RUNS) as file:
+        file.write(_runs_csv(results, summary).encode())
+    with atomic_write(folder / SUMMARY) as file:
+        file.write(f"{as_json(summary)}\n".encode())
+
+
+def load(folder: Path) -> Results:
+    """The experiment that `save` stored in a folder."""
+    summary = _read_summary(folder)
+    with _reading(folder / SUMMARY):
+        config, maze = summary["config"], summary["maze"]
+        shape = (config["runs"], config["episodes"])
+        provenance = {key: summary[key] for key in ("versions", "device")}
+        scalars = {
+            label: {name: summary["agents"][label][name] for name in _SCALARS}
+            for label in config["agents"]
+        }
+    path = folder / EPISODES
+    with _reading(path), path.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
+        agents = {label: _agent(arrays, label, scalars[label]) for label in scalars}
+    if any(agent.errors.shape != shape for agent in agents.values()):
+        raise InputError(f"{path} does not hold the runs and episodes that {SUMMARY} describes")
+    return Results(config, agents, maze, provenance)
+
+
+def stored_config(folder: Path) -> dict[str, Any] | None:
+    """The config of the finished experiment in a folder, or None if it holds none."""
+    return _read_summary(folder)["config"] if (folder / SUMMARY).exists() else None
+
+
+def as_json(summary: Summary) -> str:
+    return json.dumps(summary, indent=2, allow_nan=False)
+
+
+@contextmanager
+def atomic_write(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` only once it is complete."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _arrays(results: Results) -> dict[str, Any]:
+    arrays = {}
+    for label, agent in results.agents.items():
+        arrays |= {f"{label}/{name}": getattr(agent, name) for name in _ARRAYS}
+        if agent.samples is not None:
+            arrays |= dict(zip(_sample_keys(label), agent.samples, strict=True))
+    return arrays
+
+
+def _agent(arrays: np.lib.npyio.NpzFile, label: str, scalars: dict[str, Any]) -> AgentResults:
+    keys = _sample_keys(label)
+    samples = Samples(*(arrays[key] for key in keys)) if keys[0] in arrays else None
+    fields = {name: arrays[f"{label}/{name}"] for name in _ARRAYS}
+    return AgentResults(**(fields | scalars), samples=samples)
+
+
+def _sample_keys(label: str) -> list[str]:
+    return [f"{label}/sample_{field}" for field in Samples._fields]
+
+
+def _runs_csv(results: Results, summary: Summary) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(["agent", "kind", "run", "msre", "steps", "failed"])
+    for label, agent in results.agents.items():
+        # Quoting does not keep a cell as text, in pandas or a spreadsheet; an apostrophe does.
+        name = f"'{label}" if _MISREAD.fullmatch(label) else label
+        kind = results.config["agents"][label]["kind"]
+        for run, score in enumerate(summary["agents"][label]["per_run"]):
+            writer.writerow([name, kind, run, score, agent.steps[run], bool(agent.failed[run])])
+    return text.getvalue()
+
+
+def _read_summary(folder: Path) -> Summary:
+    path = folder / SUMMARY
+    with _reading(path):
+        summary = json.loads(path.read_bytes())
+        version = summary["format_version"]
+    if version != FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format {version!r}, but this fastdyna reads format {FORMAT_VERSION}"
+        )
+    with _reading(path):
+        _check_config(summary["config"])
+    return summary
+
+
+def _check_config(config: dict[str, Any]) -> None:
+    """Touch what the tables and figures need, so that a fault is blamed on the file."""
+    kinds = [table["kind"] for table in config["agents"].values()]
+    counts = [config[key] for key in ("runs", "episodes", "eval_episodes")]
+    counts += [config["env"]["switch_every"], len(kinds)]
+    if not all(isinstance(count, int) and count > 0 for count in counts):
+        raise ValueError("its config has no agents, or a count that is not a positive integer")
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    """Turn any fault in a stored file into a message that names it."""
+    try:
+        yield
+    except FileNotFoundError:
+        raise InputError(f"{path} is missing; is this a finished experiment's folder?") from None
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror or error}") from error
+    except KeyError as error:
+        raise InputError(f"{path} is damaged: missing entry ({error.args[0]})") from error
+    except (ValueError, TypeError, AttributeError, EOFError, RuntimeError, BadZipFile) as error:
+        raise InputError(f"{path} is damaged: {error}") from error
