@@ -52,7 +52,7 @@ def load_config(
     tables = _table(config["agents"], "agents")
     if labels is None:
         labels = [label for label in tables if label in present or _has_kind(tables[label])]
-    known = {kind: {} for kind in AGENTS} | tables
+    known: Table = {kind: {} for kind in AGENTS} | tables
     for label in labels:
         if label not in known:
             raise InputError(f"--agents: {unknown('agent', label, known)}")
