@@ -1,14 +1,17 @@
 """What every command shares: how it ends."""
 
+import os
+import signal
 import sys
 import traceback
 from collections.abc import Callable
 from functools import wraps
-from typing import Protocol
+from typing import NoReturn, Protocol
 
 from fastdyna.errors import InputError
 
 DONE, FAILED, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
+SHOW_CURSOR = "\x1b[?25h"
 
 
 class Command(Protocol):
@@ -36,3 +39,19 @@ def command(main: Callable[[list[str] | None], None]) -> Command:
         return DONE
 
     return exit_status
+
+
+def launch(main: Command, argv: list[str] | None = None) -> NoReturn:
+    """Run a command as the whole process."""
+    signal.signal(signal.SIGINT, _quit_at_once)
+    sys.exit(main(argv))
+
+
+def _quit_at_once(*_: object) -> NoReturn:
+    # A KeyboardInterrupt would wait for threads in compiled code, which nothing can stop,
+    # and is lost if it arrives during one of JAX's garbage-collection callbacks.
+    tidy_terminal = f"{SHOW_CURSOR}\n" if os.isatty(2) else ""
+    try:
+        os.write(2, f"{tidy_terminal}interrupted\n".encode())
+    finally:
+        os._exit(INTERRUPTED)
