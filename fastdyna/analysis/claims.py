@@ -25,13 +25,11 @@ class Comparison(NamedTuple):
 _INACCURATE = ("notns_stable", "nopts_expectation", "notns_expectation")
 
 CLAIMS = {
-    "Having no model beats planning with all experience": [
-        Comparison("null_model", "beats", "all_experience")
-    ],
-    "Inaccurate hand-made models beat the accurate one": [
+    "The null model beats all experience": [Comparison("null_model", "beats", "all_experience")],
+    "Three inaccurate models beat the accurate one": [
         Comparison(kind, "beats", "nopts_stable") for kind in _INACCURATE
     ],
-    "SynthDynaPrime beats the accurate model, but not those three": [
+    "SynthDynaPrime beats the accurate model only": [
         Comparison("synthdyna_prime", "beats", "nopts_stable"),
         *(Comparison("synthdyna_prime", "does not beat", kind) for kind in _INACCURATE),
     ],
@@ -122,7 +120,7 @@ def _differences(scores: dict[str, np.ndarray]) -> dict[Comparison, Interval]:
         for part in comparisons
         if part.first in scores and part.second in scores
     ]
-    gaps = {}
+    gaps: dict[Comparison, Interval] = {}
     for statistic in {part.statistic for part in testable}:
         parts = [part for part in testable if part.statistic == statistic]
         first = [scores[part.first] for part in parts]

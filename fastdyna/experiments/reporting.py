@@ -29,11 +29,20 @@ def _present(
     if as_json:
         print(storage.as_json(summary), flush=True)
     else:
-        # A narrower terminal wraps the lines, which is better than cutting numbers.
-        Console(width=max(80, Console().width)).print(tables(summary))
+        _print_tables(summary)
     if plots:
         from fastdyna.analysis.figures import render  # matplotlib is slow to import
 
         for name, content in render(results, summary):
             with storage.atomic_write(folder / name) as file:
                 file.write(content)
+
+
+def _print_tables(summary: Summary) -> None:
+    # A narrower terminal wraps the lines, which is better than cutting numbers.
+    console = Console(width=max(80, Console().width))
+    with console.capture() as capture:
+        console.print(tables(summary))
+    # A label may have letters that the output's encoding lacks.
+    text = capture.get().encode(console.encoding, "replace").decode(console.encoding)
+    print(text, end="", flush=True)

@@ -86,7 +86,7 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
 
 
 def _arrays(results: Results) -> dict[str, Any]:
-    arrays = {}
+    arrays: dict[str, Any] = {}
     for label, agent in results.agents.items():
         arrays |= {f"{label}/{name}": getattr(agent, name) for name in _ARRAYS}
         if agent.samples is not None:
@@ -97,8 +97,8 @@ def _arrays(results: Results) -> dict[str, Any]:
 def _agent(arrays: np.lib.npyio.NpzFile, label: str, scalars: dict[str, Any]) -> AgentResults:
     keys = _sample_keys(label)
     samples = Samples(*(arrays[key] for key in keys)) if keys[0] in arrays else None
-    fields = {name: arrays[f"{label}/{name}"] for name in _ARRAYS}
-    return AgentResults(**(fields | scalars), samples=samples)
+    fields: dict[str, Any] = {name: arrays[f"{label}/{name}"] for name in _ARRAYS}
+    return AgentResults(**fields, **scalars, samples=samples)
 
 
 def _sample_keys(label: str) -> list[str]:

@@ -35,8 +35,8 @@ def _failures(count: int) -> str:
 def _axis_limit(summary: Summary) -> float:
     """Where the axis ends, so that an agent far worse than most does not squeeze the others."""
     highs = [max(i["high"] for i in agent["msre"].values()) for agent in summary["agents"].values()]
-    typical = np.median(highs)
-    return max(high for high in highs if high <= 2 * typical or typical == 0)
+    most = np.quantile(highs, 0.75)
+    return max(high for high in highs if high <= 2 * most or most == 0)
 
 
 def _draw_intervals(
@@ -44,8 +44,8 @@ def _draw_intervals(
 ) -> None:
     for row, ((value, low, high), color) in enumerate(zip(estimates, colors, strict=True)):
         if high <= limit:
-            panel.plot([low, high], [row, row], color=color, lw=9, solid_capstyle="butt", alpha=0.8)
-            panel.plot([value, value], [row - 0.33, row + 0.33], color="black", lw=0.8)
+            panel.plot([low, high], [row, row], color=color, lw=9, solid_capstyle="butt", alpha=0.7)
+            panel.plot(value, row, "k|", markersize=13, markeredgewidth=0.8)
         else:
             panel.text(
                 1,

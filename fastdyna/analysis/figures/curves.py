@@ -15,7 +15,7 @@ from fastdyna.analysis.statistics import STATISTICS, interval
 LEARNED_KINDS = ("synthdyna_prime", "synthdyna")
 """In the order of the thesis's chapters, each of which adds one to the figure before it."""
 
-_BEFORE_SWITCH, _AFTER_SWITCH = 10, 60
+_BEFORE_SWITCH, _AFTER_SWITCH = 5, 40
 _BINS = 60
 _MARKERS_PER_LINE = 8
 
@@ -42,7 +42,7 @@ def learning_curve(results: Results) -> Figure:
     panel.set_ylabel("Mean squared return error")
     values = np.array(list(bands.values()))
     if 0 < 4 * values.min() < values.max() < 1000 * values.min():
-        panel.set_yscale("log")
+        panel.set(yscale="log", ylabel=f"{panel.get_ylabel()} (log scale)")
         panel.yaxis.set(major_locator=LogLocator(subs=(1, 2, 3, 5)), minor_locator=NullLocator())
         panel.yaxis.set_major_formatter("{x:g}")
     return figure
@@ -115,6 +115,6 @@ def _draw_bands(panel: Axes, episodes: np.ndarray, bands: Bands, agents: dict[st
         look = agents[label]
         panel.fill_between(episodes, low, high, color=look["color"], alpha=0.15, linewidth=0)
         panel.plot(episodes, value, markevery=(i % spacing, spacing), **look)
-    panel.margins(x=0.01)
+    panel.margins(x=0.015)
     panel.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
     panel.xaxis.set_major_formatter("{x:,.0f}")

@@ -38,7 +38,7 @@ def experience(results: Results) -> Figure | None:
     if not rows:
         return None
     layout = _layout(results.maze)
-    row_height = 0.19 * (layout.rows + 3.6) + 0.3
+    row_height = 0.21 * (layout.rows + 3.6) + 0.3
     figure = Figure((WIDTH, row_height * len(rows)), layout="constrained")
     panels = figure.subplots(len(rows), squeeze=False)[:, 0]
     for panel, (title, examples) in zip(panels, rows.items(), strict=True):
@@ -74,7 +74,7 @@ def _varied(samples: Samples) -> np.ndarray:
     distinct, first = np.unique(np.column_stack(samples), axis=0, return_index=True)
     by_reward = distinct[np.argsort(samples.reward[first], kind="stable")]
     count = min(_EXAMPLES, len(distinct))
-    return by_reward[np.linspace(len(distinct) - 1, 0, count).round().astype(int)[::-1]]
+    return by_reward[np.linspace(0, len(distinct) - 1, count, dtype=int)]
 
 
 def _layout(maze: list[str]) -> _Layout:

@@ -25,10 +25,10 @@ PAPER: dict[str, Any] = {
     "pdf.fonttype": 42,  # Publishers refuse the default, Type 3.
 }
 
-# Paul Tol's colour-blind safe "muted" scheme.
+# Paul Tol's colour-blind safe "muted" scheme, with black and grey for the two references.
 # A marker of its own tells each kind apart in grey print too.
 _KINDS = {
-    "oracle": ("#999933", "*"),
+    "oracle": ("#000000", "*"),
     "null_model": ("#888888", "x"),
     "all_experience": ("#DDCC77", "P"),
     "nopts_stable": ("#332288", "s"),
@@ -38,9 +38,9 @@ _KINDS = {
     "synthdyna_prime": ("#882255", "p"),
     "synthdyna": ("#CC6677", "o"),
 }
-_OTHER_KIND = ("#000000", "h")
+_OTHER_KIND = ("#999933", "h")
 _DASHES = ("-", "--", ":", "-.")
-_LEGEND_COLUMNS = 4
+_LEGEND_COLUMNS = 3
 
 Look = dict[str, Any]
 
