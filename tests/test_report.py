@@ -1,0 +1,63 @@
+import io
+import json
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from fastdyna.experiments import storage
+from fastdyna.experiments.reporting import publish
+from fastdyna.report import main
+
+SAMPLE = Path(__file__).parent / "experiments" / "format_1"
+
+
+def test_report_prints_and_draws_but_changes_no_stored_data(tmp_path, capsys):
+    shutil.copytree(SAMPLE, tmp_path, dirs_exist_ok=True)
+    written = {path: path.stat().st_mtime_ns for path in tmp_path.iterdir()}
+    assert main([str(tmp_path)]) == 0
+    assert "null_model 0.1752 0.1752 0.1752 1/2" in " ".join(capsys.readouterr().out.split())
+    assert {path: path.stat().st_mtime_ns for path in written} == written
+    figures = {path.stem for path in tmp_path.glob("*.pdf")}
+    assert figures == {"aggregates", "learning_curve", "experience"}
+
+
+def test_json_is_the_stored_summary_every_time(tmp_path, capsys):
+    publish(storage.load(SAMPLE), tmp_path, plots=False, as_json=True)
+    published = capsys.readouterr().out
+    assert main([str(tmp_path), "--json", "--no-plots"]) == 0
+    assert capsys.readouterr().out == published == (tmp_path / "summary.json").read_text()
+    assert json.loads(published)["agents"]["null_model"]["diverged"] == 1
+    assert not list(tmp_path.glob("*.png"))
+
+
+def test_data_outlives_a_fault_in_the_figures(tmp_path, monkeypatch):
+    monkeypatch.setattr("fastdyna.analysis.figures.render", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        publish(storage.load(SAMPLE), tmp_path, plots=True, as_json=False)
+    assert list(storage.load(tmp_path).agents) == ["null_model", "slow planner"]
+
+
+def test_a_label_prints_on_an_output_that_cannot_encode_it(tmp_path, monkeypatch):
+    results = storage.load(SAMPLE)
+    config = results.config | {"agents": {"β=1": results.config["agents"]["null_model"]}}
+    results = replace(results, config=config, agents={"β=1": results.agents["null_model"]})
+    output = io.BytesIO()
+    monkeypatch.setattr("sys.stdout", io.TextIOWrapper(output, "ascii"))
+    publish(results, tmp_path, plots=False, as_json=False)
+    assert b"?=1" in output.getvalue()
+
+
+def test_a_folder_without_results_is_bad_input(tmp_path, capsys):
+    assert main([str(tmp_path)]) == 2
+    assert f"{tmp_path / 'summary.json'} is missing" in capsys.readouterr().err
+
+
+def test_tables_need_neither_jax_nor_matplotlib():
+    command = [sys.executable, "-X", "importtime", "-m", "fastdyna.report", SAMPLE, "--no-plots"]
+    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
+    assert imported & {"numpy", "jax", "matplotlib"} == {"numpy"}
