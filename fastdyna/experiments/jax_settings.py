@@ -6,6 +6,8 @@ import warnings
 import jax
 import platformdirs
 
+import fastdyna
+
 
 def configure_jax() -> None:
     # Each thread of the runner then computes its own runs, with no hand-over to JAX's threads.
@@ -17,3 +19,5 @@ def configure_jax() -> None:
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     # JAX compiles afresh when the cache fails it, but warns once for every program.
     warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
+    # The runner reports a fallback itself, with the agent's label.
+    warnings.filterwarnings("ignore", category=fastdyna.FallbackWarning)

@@ -15,7 +15,7 @@ import fastdyna
 from fastdyna.errors import InputError
 from fastdyna.experiments import machine
 
-MODEL_SAMPLES = 12
+MODEL_SAMPLES = 48
 SAMPLE_STREAM = np.uint32(2**32 - 1)  # no run has this index
 
 

@@ -44,7 +44,7 @@ def run_experiment(
         with display.bar(label, config["runs"], "runs") as advance:
             results[label] = _run_agent(program, env, agent, config, threads[label], advance)
         display.note(_describe(label, results[label]))
-    return Results(config, results, list(env.layout), _provenance())
+    return Results(config, results, list(getattr(env, "layout", ())), _provenance())
 
 
 def _compile_all(

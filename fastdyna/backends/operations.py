@@ -1,0 +1,32 @@
+"""The kinds of operation that fused loops are made of."""
+
+from fastdyna.backends.base import Unsupported
+from fastdyna.backends.program import Program
+
+ELEMENTWISE = frozenset(
+    """abs add add_any and bitcast_convert_type ceil clamp clz convert_element_type cos div eq
+    erf erf_inv exp exp2 expm1 floor ge gt integer_pow is_finite le log log1p logistic lt max min
+    mul mulhi ne neg not or population_count pow rem round rsqrt select_n shift_left
+    shift_right_arithmetic shift_right_logical sign sin sqrt square sub tanh xor""".split()  # noqa: SIM905
+)
+REARRANGING = frozenset(
+    """broadcast_in_dim concatenate copy iota pad reshape rev slice split squeeze stack
+    stop_gradient tile transpose unstack""".split()  # noqa: SIM905
+)
+REDUCING = frozenset(
+    """argmax argmin cummax cummin cumprod cumsum dot_general reduce_and reduce_max reduce_min
+    reduce_or reduce_prod reduce_sum""".split()  # noqa: SIM905
+)
+READING = frozenset({"dynamic_slice", "gather"})
+WRITING = frozenset(
+    {"dynamic_update_slice", "scatter", "scatter-add", "scatter-sub", "scatter-mul"}
+    | {"scatter-min", "scatter-max"}
+)
+CONTROL = frozenset({"scan", "while", "cond"})
+ORDINARY = ELEMENTWISE | REARRANGING | REDUCING | READING | WRITING | CONTROL
+
+
+def check_operations(program: Program, known: frozenset[str]) -> None:
+    for eqn in program.all_eqns():
+        if eqn.primitive.name not in known:
+            raise Unsupported(f"the step uses `{eqn.primitive.name}`, which cannot be fused")

@@ -1,0 +1,128 @@
+"""What an agent may ask of an environment."""
+
+import abc
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
+
+from fastdyna.randomness import Words
+from fastdyna.transition import Transition
+
+World = Any
+"""An environment's own state for one run: any pytree of arrays."""
+
+
+class Environment(eqx.Module):
+    """An episodic task, as pure functions of one run."""
+
+    num_features: eqx.AbstractVar[int]
+    num_actions: eqx.AbstractVar[int]
+    discount: eqx.AbstractVar[Array]
+    max_steps: eqx.AbstractVar[Array]
+    """An episode is cut after this many steps."""
+
+    @property
+    def max_cuts(self) -> int:
+        """A run fails at this many cut episodes."""
+        return 100
+
+    @property
+    def step_words(self) -> int:
+        """How many random words `step` takes."""
+        return 1
+
+    @property
+    def reset_words(self) -> int:
+        """How many random words `init` and `reset` take."""
+        return 0
+
+    @abc.abstractmethod
+    def init(self, words: Words) -> World:
+        """The world at the start of the first episode."""
+
+    def reset(self, world: World, words: Words) -> World:
+        """The world at the start of the next episode."""
+        return self.init(words)
+
+    @abc.abstractmethod
+    def observe(self, world: World) -> Array:
+        """The agent's state: an index below `num_features`, or a vector of that size."""
+
+    @abc.abstractmethod
+    def step(self, world: World, action: Int[Array, ""], words: Words) -> tuple[World, Transition]:
+        """Takes an action. Never resets: the caller does that."""
+
+    def optimal_return(self, world: World) -> Float[Array, ""]:
+        """What the present episode's return is measured against."""
+        return jnp.float32(0)
+
+    def blank_transition(self) -> Transition:
+        """Zeros in the shape of a real transition, to lay out storage with."""
+
+        def first_step() -> Transition:
+            world = self.init(jnp.zeros(self.reset_words, jnp.uint32))
+            return self.step(world, jnp.int32(0), jnp.zeros(self.step_words, jnp.uint32))[1]
+
+        return jax.tree.map(jnp.zeros_like, jax.eval_shape(first_step))
+
+    def pack(self, transition: Transition) -> Any:
+        """A compact form of a real transition, for storage."""
+        return transition
+
+    def unpack(self, packed: Any) -> Transition:
+        return packed
+
+
+class FiniteEnvironment(Environment):
+    """An environment that numbers its transitions and can show its true dynamics.
+
+    A transition's code is `(state * num_actions + action) * num_outcomes + outcome`, where the
+    outcome names the reward and the next state.
+    """
+
+    num_outcomes: eqx.AbstractVar[int]
+    """A multiple of four."""
+    num_regimes: eqx.AbstractVar[int]
+
+    @property
+    def num_codes(self) -> int:
+        return self.num_features * self.num_actions * self.num_outcomes
+
+    @abc.abstractmethod
+    def decode(self, code: Int[Array, ""]) -> Transition:
+        """The transition that has this code."""
+
+    @abc.abstractmethod
+    def imagine(
+        self, world: World, state: Int[Array, ""], action: Int[Array, ""], words: Words
+    ) -> Transition:
+        """A draw from the present dynamics, from any state. Takes `step_words` words."""
+
+    @abc.abstractmethod
+    def probabilities(self) -> Float[Array, "regimes states actions outcomes"]:
+        """The chance of each outcome."""
+
+    @abc.abstractmethod
+    def is_preterminal(self, state: Int[Array, ""]) -> Bool[Array, ""]:
+        """Whether an episode can end in one step from here, in any regime."""
+
+    @abc.abstractmethod
+    def regime(self, world: World) -> Int[Array, ""]:
+        """Which of the dynamics is in force."""
+
+    @abc.abstractmethod
+    def start_in(self, regime: Int[Array, ""], words: Words) -> World:
+        """Like `init`, with another regime first."""
+
+    def init(self, words: Words) -> World:
+        return self.start_in(jnp.int32(0), words)
+
+    def pack(self, transition: Transition) -> Array:
+        return transition.code.astype(np.min_scalar_type(self.num_codes - 1))
+
+    def unpack(self, packed: Array) -> Transition:
+        return self.decode(packed.astype(jnp.int32))

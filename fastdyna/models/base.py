@@ -1,0 +1,70 @@
+"""What an agent may ask of a planning model."""
+
+import abc
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import equinox as eqx
+from jaxtyping import Array, Int, PRNGKeyArray
+
+from fastdyna.backends.base import Backend
+from fastdyna.envs.base import World
+from fastdyna.q_learning import Theta
+from fastdyna.transition import Transition
+
+if TYPE_CHECKING:
+    from fastdyna.dyna import Dyna
+
+Memory = Any
+"""A model's own state for one run: any pytree of arrays."""
+
+
+class Context(NamedTuple):
+    """What a model can see. `world`, and the dynamics in `env`, are privileged knowledge."""
+
+    env: Any
+    agent: "Dyna"
+    theta: Theta
+    world: World
+    steps: Int[Array, ""]
+    """How many real steps the run has completed."""
+    backend: Backend
+
+
+class Model(eqx.Module):
+    """A source of planning updates, as pure functions of one run. Only `sample` is required.
+
+    `observe`, `note` and `sample` run every step, inside the fused loop. `init`, `learn` and
+    `prepare` run outside it and may use any JAX code.
+    """
+
+    @property
+    def period(self) -> int | None:
+        """`learn` and then `prepare` run after every this many steps; never if it is None."""
+        return None
+
+    def words(self, env: Any) -> int:
+        """How many random words `sample` takes."""
+        return 1
+
+    def init(self, context: Context, key: PRNGKeyArray) -> Memory:
+        return None
+
+    def observe(self, memory: Memory, context: Context, transition: Transition) -> Memory:
+        """Takes in a real transition, after its update to θ and before planning."""
+        return memory
+
+    @abc.abstractmethod
+    def sample(self, memory: Memory, context: Context, noise: Any) -> tuple[Memory, Transition]:
+        """One transition to plan with. `noise` is random words, or an entry from `prepare`."""
+
+    def note(self, memory: Memory, context: Context, transition: Transition) -> Any:
+        """What to keep of a real step for `learn`. It is called just after `observe`."""
+        return None
+
+    def learn(self, memory: Memory, context: Context, notes: Any, key: PRNGKeyArray) -> Memory:
+        """Learns from the last period's notes, stacked in order."""
+        return memory
+
+    def prepare(self, memory: Memory, context: Context, key: PRNGKeyArray) -> Any:
+        """Work for `sample` done in bulk: a pytree with leading axes [period, planning steps]."""
+        return None

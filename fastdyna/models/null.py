@@ -1,0 +1,14 @@
+"""The model that knows nothing, which leaves plain Q-learning."""
+
+from typing import Any
+
+import jax.numpy as jnp
+
+from fastdyna.models.base import Context, Model
+from fastdyna.transition import Transition
+
+
+class NullModel(Model):
+    def sample(self, memory: None, context: Context, noise: Any) -> tuple[None, Transition]:
+        state, action = (jnp.zeros(size, jnp.float32) for size in context.theta.shape)
+        return None, Transition(state, action, 0.0, state)

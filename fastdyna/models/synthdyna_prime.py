@@ -1,0 +1,152 @@
+"""SynthDynaPrime: a generator trained offline towards the true values, then frozen (chapter 4)."""
+
+from typing import NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import optax
+from jax import lax
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
+
+from fastdyna import dyna
+from fastdyna.arrays import select
+from fastdyna.models.base import Context
+from fastdyna.models.generator import Generator, GeneratorModel, Noise, plan
+from fastdyna.models.null import NullModel
+from fastdyna.planners.value_iteration import value_iteration
+from fastdyna.q_learning import Theta
+from fastdyna.randomness import below, random_words, seed_from, words_at
+from fastdyna.reservoir import slot_for
+from fastdyna.running import run_blocks
+
+HELD_OUT_ONE_IN = 10
+
+
+def synthdyna_prime_loss(
+    generator: Generator,
+    theta: Theta,
+    true_theta: Theta,
+    noise: Noise,
+    zeta: ArrayLike,
+    discount: ArrayLike,
+) -> Float[Array, "*batch"]:
+    """Algorithm 2, for one θ or a batch on trailing axes."""
+    return ((plan(generator, theta, noise, zeta, discount) - true_theta) ** 2).sum(axis=(0, 1))
+
+
+class Dataset(NamedTuple):
+    """Two reservoirs in one table: the held-out examples first, then those for training."""
+
+    theta: Float[Array, "capacity features actions"]
+    regime: Int[Array, " capacity"]
+    held_out: Int[Array, ""]
+    training: Int[Array, ""]
+
+
+class Frozen(NamedTuple):
+    generator: Generator
+
+
+class SynthDynaPrime(GeneratorModel):
+    gather_episodes: int = eqx.field(static=True)
+    updates: int = eqx.field(static=True)
+    validate_every: int = eqx.field(static=True)
+
+    @property
+    def period(self) -> int:
+        return 256
+
+    @property
+    def _room(self) -> tuple[int, int]:
+        """How many held-out and training examples are kept."""
+        held_out = max(self.capacity // HELD_OUT_ONE_IN, 1)
+        return held_out, max(self.capacity - held_out, 1)
+
+    def init(self, context: Context, key: PRNGKeyArray) -> Frozen:
+        # The offline phase runs for a number of episodes, which has no gradient.
+        model, env, agent = lax.stop_gradient((self, context.env, context.agent))
+        context = context._replace(env=env, agent=agent)
+        gather_key, train_key = jax.random.split(key)
+        return Frozen(model.train(model.gather(context, gather_key), context, train_key))
+
+    def gather(self, context: Context, key: PRNGKeyArray) -> Dataset:
+        """θ and the regime at every step of Q-learning from each regime (Algorithm 3, 9 to 16)."""
+        env, (held_out_room, training_room) = context.env, self._room
+        learner = dyna.Dyna(NullModel(), context.agent.alpha, 0.0, context.agent.epsilon, 0)
+        rows = held_out_room + training_room
+
+        def from_regime(data: Dataset, start: tuple[Array, Array]) -> tuple[Dataset, None]:
+            regime, key = start
+            run_key, world_key, slot_key = jax.random.split(key, 3)
+            seed = seed_from(slot_key)
+
+            def store(data: Dataset, state: dyna.State, event: dyna.Event) -> Dataset:
+                split_word, slot_word = words_at(seed, state.steps, 2)
+                held = below(split_word, HELD_OUT_ONE_IN) == 0
+                room = jnp.where(held, held_out_room, training_room)
+                slot = slot_for(jnp.where(held, data.held_out, data.training), room, slot_word)
+                row = jnp.where(held, slot, held_out_room + slot)
+                row = jnp.where((slot < room) & ~state.diverged, row, rows).astype(jnp.uint32)
+                return Dataset(
+                    data.theta.at[row].set(state.theta, mode="drop"),
+                    data.regime.at[row].set(env.regime(event.world), mode="drop"),
+                    data.held_out + held,
+                    data.training + ~held,
+                )
+
+            world = env.start_in(regime, jax.random.bits(world_key, (env.reset_words,), "uint32"))
+            state = dyna.init(env, learner, run_key)._replace(world=world)
+            _, data = run_blocks(
+                env,
+                learner,
+                state,
+                data,
+                record=store,
+                unfinished=lambda state: state.episodes < self.gather_episodes,
+                backend=context.backend,
+            )
+            return data, None
+
+        thetas = jnp.zeros((rows, *context.theta.shape), jnp.float32)
+        empty = Dataset(thetas, jnp.zeros(rows, jnp.int32), jnp.int32(0), jnp.int32(0))
+        regimes = jnp.arange(env.num_regimes, dtype=jnp.int32)
+        return lax.scan(from_regime, empty, (regimes, jax.random.split(key, len(regimes))))[0]
+
+    def train(self, data: Dataset, context: Context, key: PRNGKeyArray) -> Generator:
+        """Adam on minibatches. Of the generators that were validated, the best is kept."""
+        held_out_room, training_room = self._room
+        true_theta = value_iteration(context.env)
+        optimiser = optax.adam(self.learning_rate)
+        start_key, train_key, validation_key = jax.random.split(key, 3)
+
+        def losses(generator: Generator, rows: Array, key: PRNGKeyArray) -> Array:
+            noise = generator.noise(key, context.agent.planning_steps, len(rows))
+            theta, target = (
+                jnp.moveaxis(x, 0, -1) for x in (data.theta[rows], true_theta[data.regime[rows]])
+            )
+            discount = context.env.discount
+            return synthdyna_prime_loss(generator, theta, target, noise, self.zeta, discount)
+
+        def update(index: Array, learner: tuple) -> tuple:
+            generator, moments = learner
+            row_key, noise_key = jax.random.split(jax.random.fold_in(train_key, index))
+            words = random_words(row_key, (self.batch_size,))
+            rows = held_out_room + below(words, jnp.minimum(data.training, training_room))
+            gradient = jax.grad(lambda g: losses(g, rows, noise_key).mean())(generator)
+            updates, moments = optimiser.update(gradient, moments)
+            return eqx.apply_updates(generator, updates), moments
+
+        def stretch(index: Array, carry: tuple) -> tuple:
+            learner, best, lowest = carry
+            first = index * self.validate_every
+            last = jnp.minimum(first + self.validate_every, self.updates)
+            learner = lax.fori_loop(first, last, update, learner)
+            rows = jnp.arange(held_out_room)
+            held_out = losses(learner[0], rows, jax.random.fold_in(validation_key, index))
+            loss = jnp.where(rows < data.held_out, held_out, 0).sum()
+            return learner, *select(loss <= lowest, (learner[0], loss), (best, lowest))
+
+        generator = self.new_generator(context, start_key)
+        start = (generator, optimiser.init(generator)), generator, jnp.float32(jnp.inf)
+        return lax.fori_loop(0, -(-self.updates // self.validate_every), stretch, start)[1]

@@ -1,0 +1,64 @@
+"""Linear Q-learning: the one update behind real steps, planning and both meta-losses.
+
+Feature vectors and θ may share extra trailing axes, which then hold a batch. A CPU vectorises
+that far better than `vmap`'s leading axis. Products with θ are elementwise, never matrix
+products, which a GPU would round to TF32.
+"""
+
+import functools
+import itertools
+import operator
+
+import chex
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float, Int
+
+from fastdyna.arrays import read, write
+from fastdyna.randomness import Words, below, uniform
+from fastdyna.transition import Features, Mixture, Transition, as_vector, is_index
+
+Theta = Float[Array, "features actions *batch"]
+
+
+def action_values(theta: Theta, state: Features) -> Float[Array, "actions *batch"]:
+    if isinstance(state, Mixture):
+        rows = (weight * read(theta, index) for index, weight in zip(*state, strict=True))
+        return functools.reduce(operator.add, rows)
+    if is_index(state):
+        return read(theta, state)
+    chex.assert_shape(state, theta.shape[:1] + theta.shape[2:])
+    return (state[:, None] * theta).sum(0)
+
+
+def largest(values: Float[Array, "actions *batch"]) -> Float[Array, "*batch"]:
+    """`values.max(0)` without its test for NaN, which costs more than the comparison."""
+    return functools.reduce(lambda a, b: jnp.where(a > b, a, b), values)
+
+
+def q_update(
+    theta: Theta, transition: Transition, step_size: ArrayLike, discount: ArrayLike
+) -> tuple[Theta, Float[Array, "*batch"]]:
+    """θ and the TD error after one update (Algorithm 1, lines 11 and 12)."""
+    state, action = transition.state, transition.action
+    future = largest(action_values(theta, transition.next_state))
+    target = transition.reward + jnp.where(transition.terminal, 0, discount) * future
+    step_size = step_size * transition.weight
+    if is_index(state) and is_index(action):
+        value = read(theta, state, action)
+        error = target - value
+        return write(theta, value + step_size * error, state, action), error
+    state, action = as_vector(state, theta.shape[0]), as_vector(action, theta.shape[1])
+    error = target - (action_values(theta, state) * action).sum(0)
+    return theta + (state[:, None] * (step_size * error * action)).astype(theta.dtype), error
+
+
+def epsilon_greedy(
+    values: Float[Array, " actions"], epsilon: ArrayLike, words: Words
+) -> Int[Array, ""]:
+    """A uniform choice among the best actions, or with probability ε among all. Takes two words."""
+    chex.assert_rank(values, 1)
+    explore, best = uniform(words[0]) < epsilon, largest(values)
+    candidates = ((explore | (value == best)).astype(jnp.int32) for value in values)
+    *earlier, total = itertools.accumulate(candidates)
+    rank = below(words[1], total)
+    return sum(((count <= rank).astype(jnp.int32) for count in earlier), jnp.int32(0))

@@ -1,0 +1,79 @@
+"""Counter-based random numbers, cheap enough to draw inside a fused loop.
+
+A word depends only on a run's seed and a counter. So no result depends on the batch, the back
+end or where a job was cut.
+"""
+
+import math
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, UInt32
+
+Seed = UInt32[Array, "2"]
+Word = UInt32[Array, "..."]
+Words = UInt32[Array, " words"]
+
+_MULTIPLIERS = np.uint32(0xD2511F53), np.uint32(0xCD9E8D57)
+_KEY_BUMPS = np.uint32(0x9E3779B9), np.uint32(0xBB67AE85)
+
+
+@jax.jit
+def philox(seed: Seed, counter: tuple[ArrayLike, ...]) -> tuple[Word, ...]:
+    """Philox4x32-10 (Salmon et al., 2011): four random words for a counter of four words.
+
+    `jax.random` has the same generator but keeps only one word of the four.
+    """
+    k0, k1 = seed
+    x0, x1, x2, x3 = jnp.broadcast_arrays(*(jnp.asarray(x).astype(jnp.uint32) for x in counter))
+    m0, m1 = _MULTIPLIERS
+    for _ in range(10):
+        x0, x1, x2, x3 = (
+            lax.mulhi(m1, x2) ^ x1 ^ k0,
+            lax.mul(m1, x2),
+            lax.mulhi(m0, x0) ^ x3 ^ k1,
+            lax.mul(m0, x0),
+        )
+        k0, k1 = k0 + _KEY_BUMPS[0], k1 + _KEY_BUMPS[1]
+    return x0, x1, x2, x3
+
+
+def seed_from(key: PRNGKeyArray) -> Seed:
+    return jax.random.bits(key, (2,), jnp.uint32)
+
+
+def words_at(seed: Seed, step: ArrayLike, count: int) -> list[Word]:
+    """The first `count` random words of a step."""
+    groups = range(math.ceil(count / 4))
+    return [word for group in groups for word in philox(seed, (step, group, 0, 0))][:count]
+
+
+def keys_at(seed: Seed, step: ArrayLike) -> tuple[PRNGKeyArray, PRNGKeyArray]:
+    """Two `jax.random` keys for a step, independent of its words."""
+    data = jnp.stack(philox(seed, (step, 0, 1, 0)))
+    first, second = (jax.random.wrap_key_data(x, impl="philox4x32") for x in (data[:2], data[2:]))
+    return first, second
+
+
+def uniform(word: Word) -> Float[Array, "..."]:
+    """Uniform on [0, 1). Uses the top 24 bits and leaves the low 8 free for other use."""
+    return (word >> 8).astype(jnp.int32).astype(jnp.float32) * 2.0**-24
+
+
+def below(word: Word, bound: ArrayLike) -> Int[Array, "..."]:
+    """Uniform on 0..bound-1, or 0 if the bound is 0. Any range is off by 2^-32 at most."""
+    return lax.mulhi(word, jnp.asarray(bound).astype(jnp.uint32)).astype(jnp.int32)
+
+
+def normal(word: Word) -> Float[Array, "..."]:
+    """Standard normal, by the inverse of its distribution function."""
+    return math.sqrt(2) * lax.erf_inv(2 * uniform(word) - (1 - 2.0**-24))
+
+
+def random_words(key: PRNGKeyArray, shape: tuple[int, ...]) -> Word:
+    """Like `jax.random.bits`, at a quarter of the cost."""
+    size = math.prod(shape)
+    groups = jnp.arange(math.ceil(size / 4), dtype=jnp.uint32)
+    return jnp.concatenate(philox(seed_from(key), (0, groups, 0, 0)))[:size].reshape(shape)

@@ -1,0 +1,66 @@
+"""Driving one run to its end, a block of steps at a time."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool
+
+from fastdyna import dyna
+from fastdyna.backends.base import Backend, in_any_run
+from fastdyna.backends.masking import only_if
+from fastdyna.envs.base import Environment
+from fastdyna.randomness import Word, words_at
+
+Log = TypeVar("Log")
+
+
+def run_blocks(
+    env: Environment,
+    agent: dyna.Dyna,
+    state: dyna.State,
+    log: Log,
+    *,
+    record: Callable[[Log, dyna.State, dyna.Event], Log],
+    unfinished: Callable[[dyna.State], Bool[Array, ""]],
+    backend: Backend,
+    steps: int | None = None,
+) -> tuple[dyna.State, Log]:
+    """Steps while the run is unfinished and has not failed, and records every step in `log`.
+
+    Given a bound on `steps`, the number of blocks is fixed, so gradients can pass.
+    """
+    period = agent.model.period
+    length = period or min(backend.block_length, steps or backend.block_length)
+    count = sum(dyna.word_counts(env, agent))
+
+    def alive(state: dyna.State) -> Array:
+        return unfinished(state) & ~state.failed
+
+    def within_period(carry: tuple[dyna.State, Log]) -> Array:
+        return alive(carry[0]) & (carry[0].slot < period if period else True)
+
+    def step(carry: tuple[dyna.State, Log], words: list[Word]) -> tuple[dyna.State, Log]:
+        state, event = dyna.advance(env, agent, carry[0], words, backend)
+        return state, record(carry[1], state, event)
+
+    def block(carry: Any) -> Any:
+        seed, first = carry[0].seed, carry[0].steps
+        state, log = backend.loop(
+            step,
+            carry,
+            inputs=lambda i: words_at(seed, first + i, count),
+            length=length,
+            running=within_period,
+        )
+        if period:
+            due = jnp.equal(state.slot, period)
+            state = only_if(due, lambda state: dyna.end_period(env, agent, state, backend), state)
+        return state, log
+
+    if steps is None:
+        return lax.while_loop(lambda carry: in_any_run(alive(carry[0])), block, (state, log))
+    # A run that goes on from the middle of a period has a short first block.
+    blocks = -(-steps // length) + bool(period)
+    return lax.fori_loop(0, blocks, lambda _, carry: block(carry), (state, log))

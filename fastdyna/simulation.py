@@ -1,0 +1,201 @@
+"""`simulate`: all runs of an agent as one pure function."""
+
+import dataclasses
+import functools
+import operator
+import warnings
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, Real
+
+from fastdyna import dyna
+from fastdyna.backends.base import Backend, Unsupported
+from fastdyna.backends.choice import BACKENDS, fused_backend, platform_of
+from fastdyna.backends.scan import Scan
+from fastdyna.envs.base import Environment
+from fastdyna.recording import Every, Record, Series
+from fastdyna.running import run_blocks
+from fastdyna.settings import unknown
+
+
+class Result(eqx.Module):
+    """What one call of `simulate` did. An episode that was not completed has length 0."""
+
+    returns: Float[Array, "runs kept"]
+    lengths: Real[Array, "runs kept"]
+    errors: Float[Array, "runs kept"]
+    """The squared difference between the return and the optimal one."""
+    cumulative_reward: Float[Array, "runs kept_steps"] | None
+    """The undiscounted total after each step; only with a budget in steps."""
+    episodes: Int[Array, " runs"]
+    steps: Int[Array, " runs"]
+    failed: Bool[Array, " runs"]
+    state: dyna.State
+    backend: str = eqx.field(static=True)
+    fallback: str | None = eqx.field(static=True, default=None)
+    """Why `auto` could not use the fused back end."""
+
+    @property
+    def total_steps(self) -> int:
+        """The steps of all runs, summed on the host, where the total cannot overflow."""
+        return int(np.asarray(self.steps).sum(dtype=np.int64))
+
+
+def simulate(
+    env: Environment,
+    agent: dyna.Dyna,
+    keys: PRNGKeyArray | None = None,
+    *,
+    episodes: int | None = None,
+    steps: int | None = None,
+    backend: str = "auto",
+    record: Record | None = None,
+    state: dyna.State | None = None,
+) -> Result:
+    """Runs `agent` in `env` once for each key, for a number of `episodes` or of `steps`.
+
+    `record` is `Every()` (the default), `Last(n)` or `Bins(size)`. With the `state` of an earlier
+    result, those runs go on for that many more episodes or steps, and `keys` is not needed.
+    """
+    if (episodes is None) == (steps is None):
+        raise ValueError("give either episodes or steps")
+    if backend not in BACKENDS:
+        raise ValueError(unknown("back end", backend, BACKENDS))
+    if not isinstance(record, Record | None):
+        raise ValueError(f"record must be Every(), Last(n) or Bins(size), not {record!r}")
+    job = _Job(_count("episodes", episodes), _count("steps", steps), record or Every())
+    start = _typed_keys(keys) if state is None else state
+    return _simulate(env, agent, start, job, backend, platform_of(start))
+
+
+class _Job(NamedTuple):
+    episodes: int | None
+    steps: int | None
+    record: Record
+
+
+def _count(name: str, value: Any) -> int | None:
+    if value is None:
+        return None
+    if isinstance(value, jax.core.Tracer):
+        raise ValueError(f"{name} sets the size of the result, so it cannot be traced")
+    count = int(value) if isinstance(value, float) and value.is_integer() else operator.index(value)
+    if not 1 <= count < dyna.MAX_STEPS:
+        raise ValueError(f"{name} must be from 1 to {dyna.MAX_STEPS - 1:,}, not {count:,}")
+    return count
+
+
+def _typed_keys(keys: Any) -> PRNGKeyArray:
+    if keys is None:
+        raise ValueError("give keys, or the state of an earlier result")
+    if not jax.dtypes.issubdtype(keys.dtype, jax.dtypes.prng_key):
+        keys = jax.random.wrap_key_data(keys)
+    if keys.ndim != 1 or not keys.size:
+        raise ValueError(
+            f"keys must have one axis, with a key for each run, not the shape {keys.shape}; "
+            "try jax.random.split(key, runs)"
+        )
+    return keys
+
+
+@eqx.filter_jit
+def _simulate(
+    env: Environment, agent: dyna.Dyna, start: Any, job: _Job, backend: str, platform: str
+) -> Result:
+    arrays, static = eqx.partition((env, agent), eqx.is_array)
+
+    def run_all(backend: Backend, name: str, arrays: Any, start: Any) -> Result:
+        def run(arrays: Any, start: Any) -> Result:
+            env, agent = eqx.combine(arrays, static)
+            return _run(env, agent, start, job, backend, name)
+
+        return backend.over_runs(run, arrays, start)
+
+    if backend == "scan":
+        return run_all(Scan(), "scan", arrays, start)
+    try:
+        fused = jax.custom_jvp(functools.partial(run_all, fused_backend(platform), "fused"))
+        # A fused loop has no derivative of its own, so it borrows that of the plain one.
+        fused.defjvp(functools.partial(jax.jvp, functools.partial(run_all, Scan(), "fused")))
+        return fused(arrays, start)
+    except Unsupported as reason:
+        if backend == "fused":
+            raise
+        warnings.warn(f"using the slower scan back end: {reason}", FallbackWarning, stacklevel=1)
+        return dataclasses.replace(run_all(Scan(), "scan", arrays, start), fallback=str(reason))
+
+
+class FallbackWarning(UserWarning):
+    """`auto` could not use the fused back end."""
+
+
+class _Log(NamedTuple):
+    returns: Series
+    lengths: Series
+    errors: Series
+    rewards: Series | None
+    total_reward: Array
+
+
+def _run(
+    env: Environment, agent: dyna.Dyna, start: Any, job: _Job, backend: Backend, name: str
+) -> Result:
+    """One run, from a key or a state."""
+    first = start if isinstance(start, dyna.State) else dyna.init(env, agent, start, backend)
+    keep, budget = job.record, job.episodes or job.steps or 0
+
+    def unfinished(state: dyna.State) -> Array:
+        used = state.steps - first.steps if job.steps else state.episodes - first.episodes
+        return used < budget
+
+    def record(log: _Log, state: dyna.State, event: dyna.Event) -> _Log:
+        length, value, _ = event.episode
+        error = (env.optimal_return(event.world) - value) ** 2
+        index = state.episodes - first.episodes - event.ended
+        returns, lengths, errors = (
+            keep.add(series, index, x, event.ended, job.episodes)
+            for series, x in zip(log[:3], (value, length, error), strict=True)
+        )
+        if log.rewards is None:
+            return _Log(returns, lengths, errors, None, log.total_reward)
+        total = log.total_reward + event.transition.reward
+        index = state.steps - first.steps - 1
+        rewards = keep.add(log.rewards, index, total, jnp.bool_(True), job.steps)
+        return _Log(returns, lengths, errors, rewards, total)
+
+    log = _Log(
+        keep.start(budget, jnp.float32),
+        keep.start(budget, jnp.int32),
+        keep.start(budget, jnp.float32),
+        keep.start(budget, jnp.float32) if job.steps else None,
+        jnp.float32(0),
+    )
+    state, log = run_blocks(
+        env,
+        agent,
+        first,
+        log,
+        record=record,
+        unfinished=unfinished,
+        backend=backend,
+        steps=job.steps,
+    )
+    episodes, steps = state.episodes - first.episodes, state.steps - first.steps
+    return Result(
+        returns=keep.finish(log.returns, episodes, 0, job.episodes),
+        lengths=keep.finish(log.lengths, episodes, 0, job.episodes),
+        errors=keep.finish(
+            log.errors, episodes, env.optimal_return(state.world) ** 2, job.episodes
+        ),
+        cumulative_reward=log.rewards
+        and keep.finish(log.rewards, steps, log.total_reward, job.steps),
+        episodes=episodes,
+        steps=steps,
+        failed=state.failed | ~jnp.isfinite(state.theta).all(),
+        state=state,
+        backend=name,
+    )
