@@ -25,24 +25,32 @@ class FusedCpu(Fused):
         return sequential_vmap(run_all)(shared, each)
 
     def run(self, loop: Loop, constants: list[Any], carry: list[Any]) -> list[Any]:
-        for program in (loop.inputs, loop.running, loop.step):
+        for program in loop.programs:
             check_compiles_whole(program)
 
         def run_one(constants: list[Any], carry: list[Any]) -> list[Any]:
             indices = jnp.arange(loop.length, dtype=jnp.int32)
             xs = jax.vmap(lambda i: loop.inputs([*constants, i]))(indices)
 
-            def unfinished(state: tuple) -> Any:
-                return (state[0] < loop.length) & loop.running([*constants, *state[1]])[0]
+            def step(carry: list[Any], x: list[Any]) -> list[Any]:
+                return replay_steered(loop.step, [*constants, *carry, *x])
 
-            def step(state: tuple) -> tuple:
+            if loop.running is None:
+                unroll = 4 if len(loop.step.eqns) < 100 else 1
+                return lax.scan(lambda c, x: (step(c, x), None), carry, xs, loop.length, unroll=unroll)[0]
+            running = loop.running
+
+            def unfinished(state: tuple) -> Any:
+                return (state[0] < loop.length) & running([*constants, *state[1]])[0]
+
+            def turn(state: tuple) -> tuple:
                 i, carry = state
                 x = [pin(lax.dynamic_index_in_dim(x, i, keepdims=False)) for x in xs]
                 # Never turns. In an innermost loop, LLVM makes unpredictable branches of selects.
                 i = lax.while_loop(lambda i: pin(i) > loop.length, lambda i: i >> 1, i)
-                return i + 1, replay_steered(loop.step, [*constants, *carry, *x])
+                return i + 1, step(carry, x)
 
-            return lax.while_loop(unfinished, step, (jnp.uint32(0), carry))[1]
+            return lax.while_loop(unfinished, turn, (jnp.uint32(0), carry))[1]
 
         return _native(run_one)(constants, carry)
 

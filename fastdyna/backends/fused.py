@@ -19,11 +19,15 @@ class Loop(NamedTuple):
 
     inputs: Program
     """(constants, i) to x."""
-    running: Program
+    running: Program | None
     """(constants, carry) to a flag."""
     step: Program
     """(constants, carry, x) to the carry."""
     length: int
+
+    @property
+    def programs(self) -> list[Program]:
+        return [program for program in (self.inputs, self.running, self.step) if program]
 
 
 class Fused(Backend):
@@ -53,7 +57,7 @@ class Fused(Backend):
         constants = {id(x): x for program in programs for x in program.constants.values()}
         draw, test, body = (_opened(program, list(constants.values())) for program in programs)
 
-        loop = Loop(draw, test, body, length)
+        loop = Loop(draw, test if running else None, body, length)
         final = self.run(loop, list(constants.values()), [leaves[i] for i in changed])
         for i, leaf in zip(changed, final, strict=True):
             leaves[i] = leaf
