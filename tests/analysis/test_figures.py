@@ -29,8 +29,8 @@ def one_sample(states, value=0.0):
 @pytest.mark.parametrize(
     ("episodes", "period", "expected"),
     [
-        (30_000, 600, {28_800: (28_795, 28_839), 29_400: (29_395, 29_439)}),
-        (601, 600, {600: (595, 600)}),
+        (30_000, 600, {28_800: (28_797, 28_824), 29_400: (29_397, 29_424)}),
+        (601, 600, {600: (597, 600)}),
         (600, 600, {}),
         (9, 3, {3: (0, 5), 6: (3, 8)}),
     ],
@@ -40,11 +40,11 @@ def test_windows_surround_the_last_two_switches(episodes, period, expected):
     assert {switch: (window[0], window[-1]) for switch, window in windows.items()} == expected
 
 
-def test_bins_hold_whole_periods_only_when_there_are_many():
+def test_bins_hold_whole_cycles_only_when_there_are_many():
     assert [bin_width(episodes, 600) for episodes in (1, 1200, 30_000, 60_000)] == [
         1,
         20,
-        600,
+        1200,
         1200,
     ]
 
@@ -53,6 +53,13 @@ def test_learning_curve_averages_a_short_last_bin_over_its_own_episodes(make_res
     figure = learning_curve(make_results({"oracle": np.arange(61.0)[None]}))
     expected = np.r_[np.arange(0.5, 60, 2), 60]
     np.testing.assert_allclose(figure.axes[0].lines[0].get_data(), [expected, expected])
+
+
+def test_learning_curve_adds_a_close_up_without_an_agent_far_worse_than_most(make_results):
+    errors = dict.fromkeys(THESIS_AGENTS, FLAT)
+    assert len(learning_curve(make_results(errors)).axes) == 1
+    whole, close = learning_curve(make_results(errors | {"oracle": 3 * FLAT})).axes
+    assert close.get_ylim()[1] < 0.3 < whole.get_ylim()[1]
 
 
 def test_switch_panels_show_the_mean_above_the_iqm(make_results):
@@ -90,12 +97,14 @@ def test_an_agent_far_off_the_axis_is_given_in_figures(make_results):
 
 def test_experience_puts_each_feature_on_its_cell(make_results):
     # From the start, move right to the junction: the second and third states in reading order.
-    step = np.eye(4)[[1]], np.eye(4)[[1]], np.zeros(1), np.eye(4)[[2]]
+    step = np.eye(4)[[1]], np.eye(4)[[1]], np.full(1, 7.0), np.eye(4)[[2]]
     maze = ["#A", "#.", "S.", "#.", "#B"]
     figure = experience(make_results({"oracle": FLAT}, samples={"oracle": step}, maze=maze))
     heat = figure.axes[0].collections[-1]
     corners = np.array([path.vertices[0] for path in heat.get_paths()])
     assert corners[heat.get_array() == 1].tolist() == [[0, 2], [1, 5.5], [6, 2]]
+    assert heat.norm.vmax == 1
+    assert "reward = 7" in [text.get_text() for text in figure.axes[0].texts]
 
 
 def test_awkward_results_render_and_leave_matplotlib_as_it_was(make_results):

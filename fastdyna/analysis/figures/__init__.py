@@ -18,7 +18,7 @@ from fastdyna.analysis.summary import Summary
 def render(results: Results, summary: Summary) -> list[tuple[str, bytes]]:
     """The name and contents of each figure's PNG and PDF file."""
     with matplotlib.style.context(["default", PAPER]):
-        return [file for name, figure in draw(results, summary) for file in _files(name, figure)]
+        return [file for named in draw(results, summary) for file in as_files(*named)]
 
 
 def draw(results: Results, summary: Summary) -> Iterator[tuple[str, Figure]]:
@@ -30,7 +30,8 @@ def draw(results: Results, summary: Summary) -> Iterator[tuple[str, Figure]]:
         yield "experience", figure
 
 
-def _files(name: str, figure: Figure) -> Iterator[tuple[str, bytes]]:
+def as_files(name: str, figure: Figure) -> Iterator[tuple[str, bytes]]:
+    """The name and contents of one figure's PNG and PDF file."""
     FigureCanvasAgg(figure)
     # Lay out once; left to itself, matplotlib draws the figure twice for each format.
     if layout := figure.get_layout_engine():

@@ -1,11 +1,10 @@
 """Mean, IQM and median MSRE with their intervals (thesis figures 3.6, 4.5 and 5.5)."""
 
-import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from fastdyna.analysis.figures.style import WIDTH, literal, looks
+from fastdyna.analysis.figures.style import WIDTH, axis_limit, literal, looks
 from fastdyna.analysis.statistics import STATISTICS, Interval
 from fastdyna.analysis.summary import Summary
 
@@ -16,15 +15,19 @@ def aggregates(summary: Summary) -> Figure:
     names = [literal(label) + _failures(agent["diverged"]) for label, agent in agents.items()]
     lines = max(name.count("\n") + 1 for name in names)
     figure = Figure((WIDTH, 0.8 + len(names) * (0.1 + 0.13 * lines)), layout="constrained")
-    panels = figure.subplots(1, len(STATISTICS), sharex=True)
+    panels = figure.subplots(1, len(STATISTICS), sharex=True, gridspec_kw={"wspace": 0.06})
     colors = [look["color"] for look in looks(config).values()]
-    limit = _axis_limit(summary)
+    limit = axis_limit(
+        [max(i["high"] for i in agent["msre"].values()) for agent in agents.values()]
+    )
     for panel, (statistic, title) in zip(panels, STATISTICS.items(), strict=True):
         estimates = [Interval(**agent["msre"][statistic]) for agent in agents.values()]
         _draw_intervals(panel, estimates, colors, limit)
         panel.set_title(title, y=1)
     panels[0].set_yticks(range(len(names)), names)
-    panels[1].set_xlabel(f"Mean squared return error, last {config['eval_episodes']:,} episodes")
+    panels[1].set_xlabel(
+        f"Mean squared return error, last {config['eval_episodes']:,} episodes, with 95% intervals"
+    )
     return figure
 
 
@@ -32,19 +35,12 @@ def _failures(count: int) -> str:
     return f"\n({count} failed)" if count else ""
 
 
-def _axis_limit(summary: Summary) -> float:
-    """Where the axis ends, so that an agent far worse than most does not squeeze the others."""
-    highs = [max(i["high"] for i in agent["msre"].values()) for agent in summary["agents"].values()]
-    most = np.quantile(highs, 0.75)
-    return max(high for high in highs if high <= 2 * most or most == 0)
-
-
 def _draw_intervals(
     panel: Axes, estimates: list[Interval], colors: list[str], limit: float
 ) -> None:
     for row, ((value, low, high), color) in enumerate(zip(estimates, colors, strict=True)):
         if high <= limit:
-            panel.plot([low, high], [row, row], color=color, lw=9, solid_capstyle="butt", alpha=0.7)
+            panel.plot([low, high], [row, row], color=color, lw=9, solid_capstyle="butt", alpha=0.6)
             panel.plot(value, row, "k|", markersize=13, markeredgewidth=0.8)
         else:
             panel.text(
@@ -57,7 +53,7 @@ def _draw_intervals(
                 fontsize=7,
             )
     panel.set(ylim=(len(estimates) - 0.4, -0.6), yticks=[], axisbelow=True)
-    panel.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 4, 5, 10]))
+    panel.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 3, 5, 10]))
     panel.grid(axis="x")
     panel.tick_params(axis="y", length=0)
     panel.spines["left"].set_visible(False)

@@ -8,23 +8,23 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
-from fastdyna.analysis.figures.style import Look, figure_with_legend, looks
+from fastdyna.analysis.figures.style import Look, axis_limit, figure_with_legend, looks
 from fastdyna.analysis.results import Results
 from fastdyna.analysis.statistics import STATISTICS, interval
 
 LEARNED_KINDS = ("synthdyna_prime", "synthdyna")
 """In the order of the thesis's chapters, each of which adds one to the figure before it."""
 
-_BEFORE_SWITCH, _AFTER_SWITCH = 5, 40
+_BEFORE_SWITCH, _AFTER_SWITCH = 3, 25
 _BINS = 60
-_MARKERS_PER_LINE = 8
+_MARKERS_PER_LINE = 6
 
 Bands = dict[str, np.ndarray]
 """By label: the estimate, low end and high end at each point, shaped [3, points]."""
 
 
 def learning_curve(results: Results) -> Figure:
-    """Mean error over all episodes, in bins."""
+    """Mean error over all episodes, in bins. An agent far worse than most adds a close-up."""
     episodes = results.config["episodes"]
     width = bin_width(episodes, results.config["env"]["switch_every"])
     starts = np.arange(0, episodes, width)
@@ -35,23 +35,33 @@ def learning_curve(results: Results) -> Figure:
     }
     bands = _bands(binned, "mean")
     agents = looks(results.config)
+    typical = {label: float(np.median(band[0])) for label, band in bands.items()}
+    limit = axis_limit(typical.values())
+    close = {label: band for label, band in bands.items() if typical[label] <= limit}
+    views = {"All agents": bands} | ({"Close-up": close} if len(close) < len(bands) else {})
     figure = figure_with_legend(2.9, agents)
-    panel = figure.subplots()
-    _draw_bands(panel, starts + (sizes - 1) / 2, bands, agents)
-    panel.set_xlabel("Episode" if width == 1 else f"Episode (bins of {width:,})")
+    panels = figure.subplots(1, len(views), squeeze=False, width_ratios=(2, 3)[: len(views)])[0]
+    for panel, (title, shown) in zip(panels, views.items(), strict=True):
+        _draw_bands(panel, starts + (sizes - 1) / 2, shown, agents)
+        _scale_errors(panel, shown)
+        panel.set_title(title if len(views) > 1 else "", y=1)
+        panel.set_xlabel("Episode" if width == 1 else f"Episode (bins of {width:,})")
+    return figure
+
+
+def _scale_errors(panel: Axes, bands: Bands) -> None:
     panel.set_ylabel("Mean squared return error")
     values = np.array(list(bands.values()))
     if 0 < 4 * values.min() < values.max() < 1000 * values.min():
         panel.set(yscale="log", ylabel=f"{panel.get_ylabel()} (log scale)")
         panel.yaxis.set(major_locator=LogLocator(subs=(1, 2, 3, 5)), minor_locator=NullLocator())
         panel.yaxis.set_major_formatter("{x:g}")
-    return figure
 
 
 def bin_width(episodes: int, period: int) -> int:
-    """With many switches a bin holds whole periods, or the curve would beat against them."""
-    width = math.ceil(episodes / _BINS)
-    return math.ceil(width / period) * period if episodes >= 20 * period else width
+    """With many switches a bin holds both regimes equally, or the curve would zigzag."""
+    width, cycle = math.ceil(episodes / _BINS), 2 * period
+    return math.ceil(width / cycle) * cycle if episodes >= 10 * cycle else width
 
 
 def switch_windows(episodes: int, period: int) -> dict[int, np.ndarray]:
@@ -82,6 +92,7 @@ def switches(results: Results) -> Iterator[tuple[str, Figure]]:
                 shown = {label: bands[statistic][label][:, points] for label in agents}
                 _draw_bands(panel, window, shown, agents)
                 panel.axvline(switch, color="black", linestyle=":", linewidth=0.8)
+        grid[0, 0].set_ylim(bottom=0)
         for (top, bottom), switch in zip(grid.T, windows, strict=True):
             top.set_title(f"Reward switch at episode {switch:,}", y=1)
             bottom.set_xlabel("Episode")
@@ -111,10 +122,11 @@ def _bands(curves: dict[str, np.ndarray], statistic: str) -> Bands:
 
 def _draw_bands(panel: Axes, episodes: np.ndarray, bands: Bands, agents: dict[str, Look]) -> None:
     spacing = math.ceil(len(episodes) / _MARKERS_PER_LINE)
+    opacity = min(0.2, 0.8 / len(bands))  # many bands would merge into one grey
     for i, (label, (value, low, high)) in enumerate(bands.items()):
         look = agents[label]
-        panel.fill_between(episodes, low, high, color=look["color"], alpha=0.15, linewidth=0)
+        panel.fill_between(episodes, low, high, color=look["color"], alpha=opacity, linewidth=0)
         panel.plot(episodes, value, markevery=(i % spacing, spacing), **look)
     panel.margins(x=0.015)
-    panel.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
+    panel.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
     panel.xaxis.set_major_formatter("{x:,.0f}")

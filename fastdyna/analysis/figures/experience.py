@@ -27,7 +27,7 @@ class _Layout(NamedTuple):
     """Corners of the boxes of one example, in cells from its top left."""
 
     values: np.ndarray
-    """One box for each entry of the state, action, reward and next state, in that order."""
+    """One box for each entry of the state, action and next state, in that order."""
     terminals: np.ndarray
     rows: int
 
@@ -70,7 +70,9 @@ def _rows(results: Results) -> dict[str, np.ndarray]:
 
 
 def _varied(samples: Samples) -> np.ndarray:
-    """Distinct transitions from across the maze, a rewarded one among them if there is any."""
+    """Distinct moves from across the maze, a rewarded one among them if there is any."""
+    if (moved := (samples.state != samples.next_state).any(axis=1)).any():
+        samples = Samples(*(field[moved] for field in samples))
     distinct, first = np.unique(np.column_stack(samples), axis=0, return_index=True)
     by_reward = distinct[np.argsort(samples.reward[first], kind="stable")]
     count = min(_EXAMPLES, len(distinct))
@@ -89,8 +91,7 @@ def _layout(maze: list[str]) -> _Layout:
     states, terminals = boxes(is_state), boxes(~is_state & (grid != "#"))
     beside = np.array([_LONGEST_ROW + 1, 0])
     actions = [_UNIT_SQUARE + np.array([i, rows + 0.5]) for i in range(len(_ARROWS))]
-    reward = [_UNIT_SQUARE + beside + (1.5, rows + 0.5)]
-    values = np.concatenate([states, actions, reward, states + beside])
+    values = np.concatenate([states, actions, states + beside])
     return _Layout(values, np.concatenate([terminals, terminals + beside]), rows)
 
 
@@ -100,7 +101,9 @@ def _draw_examples(panel: Axes, examples: np.ndarray, layout: _Layout) -> PolyCo
     def repeated(boxes: np.ndarray) -> list[np.ndarray]:
         return [box + np.array([left, 0]) for left in lefts for box in boxes]
 
-    values = np.ma.masked_invalid(examples.ravel())
+    # The reward is written out: on the colour scale it would wash out the features.
+    reward = (examples.shape[1] + len(_ARROWS) - 1) // 2
+    values = np.ma.masked_invalid(np.delete(examples, reward, axis=1).ravel())
     reach = float(np.abs(values.filled(0)).max()) or 1.0
     heat = PolyCollection(
         repeated(layout.values),
@@ -116,10 +119,11 @@ def _draw_examples(panel: Axes, examples: np.ndarray, layout: _Layout) -> PolyCo
     panel.add_collection(ends)
     panel.add_collection(heat)
     below = layout.rows + 2.1
-    captions = [(2.0, -0.6, "state"), (7, -0.6, "next state"), (7, below, "reward")]
+    captions = [(2.0, -0.6, "state"), (7, -0.6, "next state")]
     captions += [(i + 0.5, below, arrow) for i, arrow in enumerate(_ARROWS)]
-    for left in lefts:
-        for x, y, caption in captions:
+    for left, value in zip(lefts, examples[:, reward], strict=True):
+        paid = f"reward = {value:.3g}".replace("-", "−")
+        for x, y, caption in [*captions, (7, layout.rows + 1, paid)]:
             panel.text(left + x, y, caption, ha="center", va="center", size=7, in_layout=False)
     panel.set(xlim=(-0.1, _STRIDE * _EXAMPLES - 1), ylim=(below + 0.5, -1.1), aspect="equal")
     panel.set_axis_off()

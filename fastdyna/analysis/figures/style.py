@@ -3,8 +3,10 @@
 import math
 import textwrap
 from collections import Counter
+from collections.abc import Collection
 from typing import Any
 
+import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
@@ -64,6 +66,12 @@ def looks(config: dict[str, Any]) -> dict[str, Look]:
             "linewidth": 0.9,
         }
     return by_label
+
+
+def axis_limit(highs: Collection[float]) -> float:
+    """Where an axis ends, so that an agent far worse than most does not squeeze the others."""
+    most = np.quantile(list(highs), 0.75)
+    return max(high for high in highs if high <= 2 * most or most == 0)
 
 
 def literal(label: str, width: int = 20) -> str:
