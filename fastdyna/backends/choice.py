@@ -22,4 +22,23 @@ def platform_of(tree: Any) -> str:
 def fused_backend(platform: str) -> Backend:
     if platform == "cpu":
         return FusedCpu()
-    raise Unsupported(f"there is no fused loop for the {platform} platform")
+    if platform != "gpu":
+        raise Unsupported(f"there is no fused loop for the {platform} platform")
+    check_kernel_runs(jax.local_devices(backend="gpu")[0])
+    from fastdyna.backends.gpu import backend, mosaic  # Mosaic is slow to import
+
+    return backend.FusedGpu(mosaic.launch)
+
+
+def check_kernel_runs(device: Any, version: tuple[int, ...] = jax.__version_info__) -> None:
+    if version < (0, 11, 2):
+        raise Unsupported(
+            "the GPU kernel needs JAX 0.11.2 or newer, and so Python 3.12 or newer;"
+            f" this is JAX {'.'.join(map(str, version))}"
+        )
+    major = str(getattr(device, "compute_capability", "")).partition(".")[0]
+    if major not in ("9", "10"):
+        raise Unsupported(
+            "the GPU kernel needs an NVIDIA Hopper or Blackwell card (compute capability 9 or 10);"
+            f" this is {device.device_kind}"
+        )

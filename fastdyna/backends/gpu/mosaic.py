@@ -1,0 +1,182 @@
+"""Scalar code as a Mosaic GPU kernel. This is the only module that uses Mosaic or MLIR."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax.experimental.mosaic import gpu as mgpu
+from jaxlib.mlir import ir
+from jaxlib.mlir.dialects import arith, gpu, math, memref, scf
+from jaxtyping import Array
+
+from fastdyna.backends.gpu.kernel import THREADS, Place, Plan
+from fastdyna.backends.gpu.scalar import COMPARISONS, Code, Compute, Load, Memory, Register, Scalar, Store, While
+
+
+def launch(plan: Plan, inputs: list[Array], carry: list[Array]) -> Sequence[Array]:
+    shared = [memory for memory, place in plan.places.items() if place is Place.SHARED]
+    shared.sort(key=lambda memory: -memory.dtype.itemsize)  # keeps each one aligned
+    scratch = [memory for memory in plan.scratch if memory not in shared]
+    arrays = {m: x for m, x in zip(plan.inputs + plan.carry, inputs + carry, strict=True) if m.size}
+    read, written = ([m for m in memories if m.size] for memories in (plan.inputs, plan.carry))
+
+    def body(_: Any, *refs: Any) -> None:
+        memories = read + written + scratch + shared
+        thread = _Thread(plan, dict(zip(memories, [*refs[:-1], *refs[-1]], strict=True)))
+        with mgpu.when(thread.has_a_run):
+            thread.emit(plan.code)
+
+    def shapes(memories: list[Memory], copies: int) -> list[jax.ShapeDtypeStruct]:
+        return [jax.ShapeDtypeStruct((m.size * copies,), m.dtype) for m in memories]
+
+    kernel = mgpu.as_gpu_kernel(
+        body,
+        grid=(-(-plan.runs // plan.lanes), 1, 1),
+        block=(THREADS, 1, 1),
+        in_shape=[jax.ShapeDtypeStruct(arrays[m].shape, m.dtype) for m in read],
+        inout_shape=shapes(written, plan.runs),
+        out_shape=shapes(scratch, plan.runs),
+        smem_scratch_shape=shapes(shared, plan.lanes),
+        kernel_name="fused_loop",
+    )
+    results = dict(zip(scratch + written, kernel(*arrays.values()), strict=True))
+    return [results.get(memory, x) for memory, x in zip(plan.carry, carry, strict=True)]
+
+
+class _Thread:
+    def __init__(self, plan: Plan, refs: dict[Memory, ir.Value]) -> None:
+        self.plan, self.refs = plan, refs
+        self.values: dict[Register, ir.Value] = {}
+        self.lane = gpu.thread_id(gpu.Dimension.x)
+        self.run = _affine(gpu.block_id(gpu.Dimension.x), plan.lanes, self.lane)
+        below = arith.CmpIPredicate.ult
+        self.has_a_run = arith.andi(
+            arith.cmpi(below, self.lane, _index(plan.lanes)),
+            arith.cmpi(below, self.run, _index(plan.runs)),
+        )
+
+    def value(self, scalar: Scalar) -> ir.Value:
+        return self.values[scalar] if isinstance(scalar, Register) else _constant(scalar)
+
+    def address(self, memory: Memory, address: Scalar) -> list[ir.Value]:
+        i = arith.index_castui(ir.IndexType.get(), self.value(address))
+        match self.plan.places[memory]:
+            case Place.RUN_MINOR:
+                i = _affine(i, self.plan.runs, self.run)
+            case Place.RUN_MAJOR:
+                i = _affine(self.run, memory.size, i)
+            case Place.SHARED:
+                i = _affine(i, self.plan.lanes, self.lane)
+        return [i]
+
+    def emit(self, code: Code) -> None:
+        for instruction in code:
+            match instruction:
+                case Compute(result, operation, operands):
+                    values = [self.value(x) for x in operands]
+                    self.values[result] = _compute(operation, operands[0].dtype, result.dtype, values)
+                case Load(result, memory, address):
+                    self.values[result] = memref.load(self.refs[memory], self.address(memory, address))
+                case Store(memory, address, value, when):
+                    with mgpu.when(self.value(when)) if when is not np.True_ else contextlib.nullcontext():
+                        memref.store(self.value(value), self.refs[memory], self.address(memory, address))
+                case While():
+                    self.emit_loop(instruction)
+
+    def emit_loop(self, loop: While) -> None:
+        types = [_type(register.dtype) for register in loop.carry]
+        op = scf.WhileOp(types, [self.value(x) for x in loop.start])
+        test, body = op.before.blocks.append(*types), op.after.blocks.append(*types)
+        with ir.InsertionPoint(test):
+            self.values.update(zip(loop.carry, test.arguments, strict=True))
+            self.emit(loop.test)
+            scf.condition(self.value(loop.flag), list(test.arguments))
+        with ir.InsertionPoint(body):
+            self.values.update(zip(loop.carry, body.arguments, strict=True))
+            self.emit(loop.body)
+            scf.yield_([self.value(x) for x in loop.following])
+        self.values.update(zip(loop.carry, op.results, strict=True))
+
+
+def _type(dtype: np.dtype) -> ir.Type:
+    if dtype.kind == "f":
+        return ir.F32Type.get() if dtype.itemsize == 4 else ir.F64Type.get()
+    return ir.IntegerType.get_signless(1 if dtype.kind == "b" else 8 * dtype.itemsize)
+
+
+def _constant(scalar: Any) -> ir.Value:
+    signed = scalar.view(f"i{scalar.itemsize}") if scalar.dtype.kind in "ub" else scalar
+    return arith.constant(_type(scalar.dtype), signed.item())
+
+
+def _index(number: int) -> ir.Value:
+    return arith.constant(ir.IndexType.get(), number)
+
+
+def _affine(x: ir.Value, factor: int, offset: ir.Value) -> ir.Value:
+    return arith.addi(arith.muli(x, _index(factor)), offset)
+
+
+def _fusable(operation: Callable) -> Callable:
+    return lambda x, y: operation(x, y, fastmath=arith.FastMathFlags.contract)
+
+
+def _negate(x: ir.Value) -> ir.Value:
+    return arith.subi(arith.constant(x.type, 0), x)
+
+
+_ON_FLOATS: dict[str, Callable] = {
+    "add": _fusable(arith.addf), "sub": _fusable(arith.subf), "mul": _fusable(arith.mulf),
+    "div": arith.divf, "rem": arith.remf, "min": arith.minimumf, "max": arith.maximumf,
+    "neg": arith.negf, "abs": math.absf, "pow": math.powf,
+    "round_even": math.roundeven, "round_away": math.round,
+}  # fmt: skip
+_ON_UNSIGNED: dict[str, Callable] = {
+    "add": arith.addi, "sub": arith.subi, "mul": arith.muli, "neg": _negate,
+    "div": arith.divui, "rem": arith.remui, "min": arith.minui, "max": arith.maxui,
+    "and": arith.andi, "or": arith.ori, "xor": arith.xori, "shift_left": arith.shli,
+    "shift_right_logical": arith.shrui, "shift_right_arithmetic": arith.shrsi,
+    "clz": math.ctlz, "population_count": math.ctpop,
+    "mulhi": lambda x, y: arith.mului_extended(x, y)[1],
+}  # fmt: skip
+_ON_SIGNED = _ON_UNSIGNED | {
+    "div": arith.divsi, "rem": arith.remsi, "min": arith.minsi, "max": arith.maxsi,
+    "abs": math.absi, "mulhi": lambda x, y: arith.mulsi_extended(x, y)[1],
+}  # fmt: skip
+
+
+def _compute(operation: str, source: np.dtype, target: np.dtype, x: list[ir.Value]) -> ir.Value:
+    if operation == "select":
+        return arith.select(*x)
+    if operation == "bitcast":
+        return arith.bitcast(_type(target), x[0])
+    if operation == "convert":
+        return _convert(x[0], source, target)
+    if operation in COMPARISONS and source.kind == "f":
+        order = "U" if operation == "ne" else "O"  # only "not equal" holds of NaN
+        return arith.cmpf(arith.CmpFPredicate[order + operation.upper()], *x)
+    if operation in COMPARISONS:
+        sign = "" if operation in ("eq", "ne") else "s" if source.kind == "i" else "u"
+        return arith.cmpi(arith.CmpIPredicate[sign + operation], *x)
+    if source.kind == "f":
+        return (_ON_FLOATS.get(operation) or getattr(math, operation))(*x)
+    return (_ON_SIGNED if source.kind == "i" else _ON_UNSIGNED)[operation](*x)
+
+
+def _convert(x: ir.Value, source: np.dtype, target: np.dtype) -> ir.Value:
+    wider = source.kind == "b" or target.itemsize > source.itemsize
+    if source.kind == "f" and target.kind == "f":
+        convert = arith.extf if wider else arith.truncf
+    elif source.kind == "f":
+        convert = arith.fptosi if target.kind == "i" else arith.fptoui
+    elif target.kind == "f":
+        convert = arith.sitofp if source.kind == "i" else arith.uitofp
+    elif wider:
+        convert = arith.extsi if source.kind == "i" else arith.extui
+    elif target.itemsize < source.itemsize:
+        convert = arith.trunci
+    else:
+        return x
+    return convert(_type(target), x)

@@ -1,0 +1,28 @@
+import jax
+import pytest
+
+from fastdyna.backends.base import Unsupported
+from fastdyna.backends.choice import fused_backend
+from fastdyna.backends.gpu.backend import FusedGpu
+from tests.backends import interpreter
+
+
+@pytest.fixture
+def card():
+    """The back end of a real GPU."""
+    if jax.default_backend() != "gpu":
+        pytest.skip("there is no GPU")
+    try:
+        return fused_backend("gpu")
+    except Unsupported as reason:
+        pytest.skip(str(reason))
+
+
+@pytest.fixture(params=["cpu", "interpreted", pytest.param("card", marks=pytest.mark.gpu)])
+def fused(request):
+    """Each fused back end, with its device as the default."""
+    if request.param == "card":
+        yield request.getfixturevalue("card")
+        return
+    with jax.default_device(jax.devices("cpu")[0]):
+        yield fused_backend("cpu") if request.param == "cpu" else FusedGpu(interpreter.launch)

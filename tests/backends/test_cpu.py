@@ -1,0 +1,67 @@
+"""What the fused CPU back end's speed rests on, checked in the compiled program."""
+
+import re
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import fastdyna
+from fastdyna.backends.cpu import FusedCpu
+
+pytestmark = pytest.mark.skipif(jax.default_backend() != "cpu", reason="for the CPU")
+
+
+def compiled(kind, **maze):
+    return (
+        jax.jit(lambda *args: fastdyna.simulate(*args, episodes=500, backend="fused").lengths)
+        .lower(fastdyna.TMaze(**maze), fastdyna.make_agent(kind), jax.random.split(jax.random.key(0), 2))
+        .compile()
+    )
+
+
+def test_the_loop_is_compiled_whole(tmp_path):
+    program = compiled("nopts_stable")
+    arguments = fastdyna.TMaze(), fastdyna.make_agent("nopts_stable"), jax.random.split(jax.random.key(0), 2)
+    with jax.profiler.trace(tmp_path):
+        steps = int(np.asarray(program(*arguments)).sum())
+    profile = jax.profiler.ProfileData.from_file(str(next(tmp_path.rglob("*.xplane.pb"))))
+    events = [event for plane in profile.planes for line in plane.lines for event in line.events]
+    dispatched = sum("hlo_op" in dict(event.stats) for event in events)
+    assert 0 < dispatched < steps / 10
+
+
+def test_no_large_table_is_copied_in_the_loop():
+    text = compiled("notns_expectation", hallway=895).as_text()
+    assert "f32[900,4]" in text
+    assert not re.findall(r"\[(?:900|3600),4\]\S* copy\(", text)
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        lambda x, w: jnp.tanh(w @ x),
+        lambda x, w: (w @ w @ w)[0] * x,
+        lambda x, w: (w * x).sum(0),
+        lambda x, w: jnp.tanh(w * x).max(1) + jnp.cumsum(x),
+        lambda x, w: x + jax.random.normal(jax.random.key((x > 0).sum()), x.shape),
+    ],
+)
+@pytest.mark.parametrize("size", [8, 200])
+def test_dense_work_is_either_fused_or_refused_while_tracing(work, size):
+    w = np.random.default_rng(0).normal(size=(size, size)).astype(np.float32) / size
+
+    def step(carry, _):
+        return work(*carry), carry[1] * 0.5
+
+    def run(carry):
+        return FusedCpu().loop(step, carry, inputs=lambda i: i, length=2)
+
+    try:
+        traced = jax.jit(run).trace((w[0], w))
+    except fastdyna.Unsupported:
+        assert size == 200
+        return
+    expected = step(step((w[0], w), 0), 0)[0]
+    np.testing.assert_allclose(traced.lower().compile()((w[0], w))[0], expected, rtol=1e-3, atol=1e-7)

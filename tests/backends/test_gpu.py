@@ -1,0 +1,137 @@
+"""The agents in the GPU kernel: interpreted and lowered anywhere, and run where there is a card."""
+
+import types
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import fastdyna
+from fastdyna import simulation
+from fastdyna.backends import choice
+from fastdyna.backends.gpu.backend import FusedGpu
+from fastdyna.settings import THESIS_AGENTS
+from tests.backends import interpreter
+
+SMALL = {
+    "synthdyna": {"window": 7, "update_every": 5, "batch_size": 2, "capacity": 8, "beta": 0.01},
+    "synthdyna_prime": {"gather_episodes": 2, "updates": 4, "capacity": 50, "beta": 0.01},
+}
+needs_mosaic = pytest.mark.skipif(jax.__version_info__ < (0, 11, 2), reason="needs JAX 0.11.2")
+
+
+def keys(runs, seed=0):
+    return jax.vmap(jax.random.fold_in, (None, 0))(jax.random.key(seed), jnp.arange(runs))
+
+
+def use(monkeypatch, name, backend):
+    monkeypatch.setattr(simulation, "platform_of", lambda _: name)
+    monkeypatch.setattr(simulation, "fused_backend", lambda _: backend)
+
+
+def assert_same_runs(fused, scan):
+    assert fused.backend == "fused"
+    np.testing.assert_array_equal(fused.lengths, scan.lengths)
+    np.testing.assert_allclose(fused.returns, scan.returns, rtol=1e-6)
+    np.testing.assert_allclose(fused.state.theta, scan.state.theta, rtol=1e-3, atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["oracle", "notns_expectation", "synthdyna"])
+def test_the_interpreted_kernel_agrees_with_scan(kind, monkeypatch):
+    use(monkeypatch, "interpreted", FusedGpu(interpreter.launch))
+    env = fastdyna.TMaze(hallway=1, switch_every=2, max_steps=40)
+    agent = fastdyna.make_agent(kind, **SMALL.get(kind, {}))
+    with jax.default_device(jax.devices("cpu")[0]):
+        fused, scan = (
+            fastdyna.simulate(env, agent, keys(2), episodes=4, backend=backend)
+            for backend in ("fused", "scan")
+        )
+    assert fused.returns.any()
+    assert_same_runs(fused, scan)
+
+
+@needs_mosaic
+@pytest.mark.parametrize("kind", THESIS_AGENTS)
+def test_every_agent_lowers_for_cuda(kind, monkeypatch):
+    from fastdyna.backends.gpu import mosaic
+
+    use(monkeypatch, "lowered", FusedGpu(mosaic.launch))
+    env, agent = fastdyna.TMaze(), fastdyna.make_agent(kind)
+    traced = jax.jit(
+        lambda keys: fastdyna.simulate(env, agent, keys, episodes=30_000, backend="fused").returns
+    ).trace(keys(30))
+    text = traced.lower(lowering_platforms=("cuda",)).as_text()
+    assert text.count("custom_call @mosaic_gpu") == (2 if "synthdyna" in kind else 1)
+
+
+def test_an_old_card_or_jax_is_refused_with_the_reason():
+    def card(capability, kind):
+        return types.SimpleNamespace(compute_capability=capability, device_kind=kind)
+
+    choice.check_kernel_runs(card("9.0", "H100"), (0, 11, 2))
+    with pytest.raises(fastdyna.Unsupported, match=r"JAX 0\.11\.2.*Python 3\.12"):
+        choice.check_kernel_runs(card("9.0", "H100"), (0, 10, 2))
+    with pytest.raises(fastdyna.Unsupported, match=r"Hopper.*A100"):
+        choice.check_kernel_runs(card("8.0", "A100"), (0, 12, 2))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("kind", THESIS_AGENTS)
+def test_the_card_agrees_with_scan(kind, card):
+    env = fastdyna.TMaze(switch_every=5)
+    agent = fastdyna.make_agent(kind, **SMALL.get(kind, {}))
+    fused, scan = (
+        fastdyna.simulate(env, agent, keys(131), episodes=12, backend=backend)
+        for backend in ("auto", "scan")
+    )
+    # The last bits of θ differ, which can part the paths of a few runs.
+    same = np.asarray((fused.lengths == scan.lengths).all(axis=1))
+    assert same.mean() > 0.9
+    assert_same_runs(*jax.tree.map(lambda x: x[same], (fused, scan)))
+
+
+@pytest.mark.gpu
+def test_a_run_on_the_card_does_not_depend_on_its_batch(card):
+    env, agent = fastdyna.TMaze(), fastdyna.make_agent("nopts_expectation")
+    alone = fastdyna.simulate(env, agent, keys(8)[7:], episodes=1000)
+    for runs in (30, 10_001):
+        among = fastdyna.simulate(env, agent, keys(runs), episodes=1000)
+        np.testing.assert_array_equal(among.returns[7], alone.returns[0])
+        np.testing.assert_array_equal(among.state.theta[7], alone.state.theta[0])
+
+
+@pytest.mark.gpu
+def test_the_card_repeats_its_bits_and_continues_from_a_state(card):
+    env, agent = fastdyna.TMaze(), fastdyna.make_agent("synthdyna", capacity=50)
+    whole, again = (fastdyna.simulate(env, agent, keys(30), episodes=400) for _ in range(2))
+    np.testing.assert_array_equal(whole.state.theta, again.state.theta)
+    first = fastdyna.simulate(env, agent, keys(30), episodes=150)
+    rest = fastdyna.simulate(env, agent, episodes=250, state=first.state)
+    np.testing.assert_array_equal(rest.returns, whole.returns[:, 150:])
+
+
+@pytest.mark.gpu
+def test_the_card_works_under_vmap_and_grad(card):
+    def reward(alpha, backend):
+        agent = fastdyna.make_agent("nopts_stable", alpha=alpha)
+        result = fastdyna.simulate(fastdyna.TMaze(), agent, keys(3), steps=300, backend=backend)
+        return result.state.theta.sum()
+
+    alphas = jnp.array([0.1, 0.5])
+    for transform in (jax.vmap, lambda f: jax.vmap(jax.grad(f))):
+        fused, scan = (
+            transform(lambda alpha, backend=backend: reward(alpha, backend))(alphas)
+            for backend in ("fused", "scan")
+        )
+        assert (scan != 0).all()
+        np.testing.assert_allclose(fused, scan, rtol=1e-3)
+
+
+@pytest.mark.gpu
+def test_products_with_theta_keep_full_precision(card):
+    theta = jnp.tile(jnp.array([1, 1 + 1e-5, 1, 1]), (256, 8, 1))
+    state = jax.nn.one_hot(0, 8)
+    transition = fastdyna.Transition(state, jax.nn.one_hot(0, 4), 0.0, state)
+    _, errors = jax.vmap(lambda theta: fastdyna.q_update(theta, transition, 1.0, 1.0))(theta)
+    np.testing.assert_allclose(errors, 1e-5, rtol=0.02)

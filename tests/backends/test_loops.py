@@ -1,0 +1,159 @@
+"""Every back end's loop against the plain Python loop that defines it."""
+
+import os
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+
+from fastdyna.backends.base import Unsupported
+from fastdyna.backends.scan import Scan
+from tests.backends.random_steps import random_state, random_step
+
+SEEDS = range(int(os.environ.get("FASTDYNA_RANDOM_STEPS", 10)))
+
+
+def run_loop(backend, step, states, length=3, running=None):
+    def run(state):
+        return backend.loop(step, state, inputs=lambda i: 7 * i + 1, length=length, running=running)
+
+    return jax.jit(jax.vmap(run))(states)
+
+
+def by_definition(step, states, length=3, running=None):
+    step, results = jax.jit(step), []
+    with jax.default_device(jax.devices("cpu")[0]):
+        for run in range(len(jax.tree.leaves(states)[0])):
+            state = jax.tree.map(lambda x, run=run: np.asarray(x)[run], states)
+            for i in range(length):
+                if running is None or running(state):
+                    state = jax.device_get(step(state, np.int32(7 * i + 1)))
+            results.append(state)
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *results)
+
+
+def check(backend, step, states, **options):
+    actual = run_loop(backend, step, states, **options)
+    expected = by_definition(step, states, **options)
+    jax.tree.map(lambda a, b: np.testing.assert_array_equal(a, b, strict=True), actual, expected)
+
+
+def unless_it_stops(seed):
+    return (lambda state: state[-1] % 5 != 0) if seed % 2 else None
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_random_step_is_fused_faithfully(fused, seed):
+    check(fused, random_step(seed), random_state(seed, 5), running=unless_it_stops(seed))
+
+
+@pytest.mark.parametrize("seed", SEEDS[1::2])
+def test_scan_leaves_a_stopped_run_unchanged(seed):
+    check(Scan(), random_step(seed), random_state(seed, 5), running=unless_it_stops(seed))
+
+
+def test_an_array_keeps_its_old_value_after_an_update(fused):
+    def step(state, x):
+        old, other = state
+        new = old.at[x].add(1)
+        return other.at[0].set(old[x] + 10 * new[x]), new
+
+    check(fused, step, (np.arange(200).reshape(2, 100).astype(np.int32),) * 2)
+
+
+def test_narrow_and_empty_arrays_survive(fused):
+    def step(state, x):
+        flags, bytes_, nothing = state
+        return flags.at[x % 3].set(~flags[0]), bytes_ * np.uint8(77) + flags, nothing + 1
+
+    states = np.eye(3, dtype=bool), np.full((3, 3), 200, np.uint8), np.zeros((3, 0), np.float32)
+    check(fused, step, states)
+
+
+@pytest.mark.parametrize("size", [3_000, 40_000])
+def test_state_too_large_for_shared_memory(fused, size):
+    def step(table, x):
+        return table.at[table[x] * 997 % size].add(table[size - x])
+
+    check(fused, step, np.arange(3 * size, dtype=np.int32).reshape(3, size))
+
+
+def test_run_counts_that_fill_no_whole_block(fused):
+    states = np.arange(131 * 5, dtype=np.int32).reshape(131, 5)
+    check(fused, lambda row, x: row.at[row[0] % 5].add(x), states)
+
+
+def test_nested_vmaps_over_constants_and_carry(fused):
+    def run(scale, table, start):
+        return fused.loop(lambda c, x: c * scale + x, start, inputs=lambda i: table[i], length=2)
+
+    scales, tables, starts = np.arange(2), np.arange(6).reshape(2, 3), np.arange(4)
+    batched = jax.vmap(jax.vmap(jax.vmap(run, (None, None, 0)), (None, 1, None)), (0, None, None))
+    s, start = scales[:, None, None], starts[None, None]
+    expected = (start * s + tables[0, :, None]) * s + tables[1, :, None]
+    np.testing.assert_array_equal(jax.jit(batched)(scales, tables, starts), expected)
+
+
+WHOLE = np.array([0, 1, -1, 2, -7, 31, 32, 33, 2**31 - 1, -(2**31)], np.int32)
+REAL = np.array([0, 0.5, -0.5, 1, -1, 0.999, 2.5, -3.5, 3e9, -3e9, np.inf, np.nan], np.float32)
+
+
+def on_all_pairs(backend, values, *functions):
+    x, y = (grid.ravel() for grid in np.meshgrid(values, values))
+
+    def results(x, y):
+        return [function(x, y) for function in functions]
+
+    def run(x, y):
+        blank = jax.tree.map(jnp.zeros_like, results(x, y))
+        step = lambda carry, _: (*carry[:2], results(*carry[:2]))  # noqa: E731
+        # Changing the operands keeps their use inside the loop.
+        moving = lambda carry, _: (carry[1], carry[0], step(carry, _)[2])  # noqa: E731
+        return backend.loop(moving, (x, y, blank), inputs=lambda i: i, length=1)[2]
+
+    with jax.default_device(jax.devices("cpu")[0]):
+        expected = jax.jit(jax.vmap(results))(x, y)
+    return zip(jax.jit(jax.vmap(run))(x, y), expected, strict=True)
+
+
+def of_first(*functions):
+    return [lambda x, _, function=function: function(x) for function in functions]
+
+
+@pytest.mark.parametrize("dtype", ["int32", "uint32", "int8", "uint16"])
+def test_whole_numbers_at_their_edges(fused, dtype):
+    binary = [lax.add, lax.sub, lax.mul, lax.div, lax.rem, lax.min, lax.max, lax.mulhi]
+    binary += [lax.shift_left, lax.shift_right_logical, lax.shift_right_arithmetic]
+    binary += [lax.lt, lax.le, lax.gt, lax.ge, lax.eq, lax.ne, lax.bitwise_or]
+    unary = [lax.neg, jnp.abs, lax.sign, lax.bitwise_not, lax.clz, lax.population_count]
+    unary += [lambda x: x**3, lambda x: lax.clamp(x.dtype.type(1), x, x.dtype.type(9))]
+    unary += [lambda x, t=t: x.astype(t) for t in ("bool", "uint8", "int32", "float32")]
+    for actual, expected in on_all_pairs(fused, WHOLE.astype(dtype), *binary, *of_first(*unary)):
+        np.testing.assert_array_equal(actual, expected, strict=True)
+
+
+def test_real_numbers_at_their_edges(fused):
+    binary = [lax.add, lax.sub, lax.mul, lax.div, lax.rem, lax.min, lax.max, lax.pow]
+    binary += [lax.lt, lax.le, lax.gt, lax.ge, lax.eq, lax.ne]
+    binary += [lambda x, y: jnp.stack([x, y, x]).argmax()]
+    unary = [lax.neg, lax.abs, lax.sign, lax.floor, lax.ceil, lax.round, jnp.round, lax.is_finite]
+    unary += [lax.exp, lax.exp2, lax.expm1, lax.log, lax.log1p, lax.sqrt, lax.rsqrt, lax.square]
+    unary += [lax.sin, lax.cos, lax.tanh, lax.erf, lax.erf_inv, lax.logistic, jax.nn.relu]
+    unary += [lambda x: x**-2, lambda x: lax.bitcast_convert_type(x, jnp.int32) >> 23]
+    unary += [lambda x, t=t: x.astype(t) for t in ("bool", "int32", "uint32")]
+    for i, (actual, expected) in enumerate(on_all_pairs(fused, REAL, *binary, *of_first(*unary))):
+        np.testing.assert_allclose(actual, expected, rtol=2e-5, err_msg=f"function {i}")
+
+
+def test_an_operation_that_cannot_be_fused_is_named(fused):
+    with pytest.raises(Unsupported, match="`sort`"):
+        run_loop(fused, lambda row, x: jnp.sort(row + x), np.zeros((2, 4), np.int32))
+
+
+def test_a_step_that_changes_a_type_is_refused_by_name(fused):
+    for backend in (fused, Scan()):
+        with pytest.raises(TypeError, match=r"count.*int32.*float32"):
+            states = {"count": np.zeros(2, np.int32)}
+            run_loop(backend, lambda c, x: {"count": c["count"] / 2}, states, running=lambda _: True)
