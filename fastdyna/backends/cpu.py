@@ -37,7 +37,9 @@ class FusedCpu(Fused):
 
             if loop.running is None:
                 unroll = 4 if len(loop.step.eqns) < 100 else 1
-                return lax.scan(lambda c, x: (step(c, x), None), carry, xs, loop.length, unroll=unroll)[0]
+                return lax.scan(
+                    lambda c, x: (step(c, x), None), carry, xs, loop.length, unroll=unroll
+                )[0]
             running = loop.running
 
             def unfinished(state: tuple) -> Any:

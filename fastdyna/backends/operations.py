@@ -1,5 +1,9 @@
 """The kinds of operation that fused loops are made of."""
 
+import math
+from collections.abc import Sequence
+from typing import Any
+
 from fastdyna.backends.base import Unsupported
 from fastdyna.backends.program import Program
 
@@ -30,3 +34,14 @@ def check_operations(program: Program, known: frozenset[str]) -> None:
     for eqn in program.all_eqns():
         if eqn.primitive.name not in known:
             raise Unsupported(f"the step uses `{eqn.primitive.name}`, which cannot be fused")
+
+
+def as_matrices(params: dict[str, Any], *operands: Any) -> list[Any]:
+    """The operands of a `dot_general`, each with the axes [batch, free, summed]."""
+
+    def arranged(operand: Any, summed: Sequence[int], batch: Sequence[int]) -> Any:
+        free = [axis for axis in range(operand.ndim) if axis not in (*summed, *batch)]
+        sizes = [math.prod(operand.shape[axis] for axis in axes) for axes in (batch, free, summed)]
+        return operand.transpose([*batch, *free, *summed]).reshape(sizes)
+
+    return list(map(arranged, operands, *params["dimension_numbers"]))

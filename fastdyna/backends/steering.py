@@ -18,12 +18,14 @@ from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend.core import JaxprEqn, Var
 
 from fastdyna.backends import operations
+from fastdyna.backends.base import Unsupported
 from fastdyna.backends.program import (
     Program,
     bind,
     bodies,
     is_write,
     rescan,
+    shape_of,
     variables,
     while_operands,
 )
@@ -39,6 +41,7 @@ _COMBINE = {
     "scatter-min": lax.min,
     "scatter-max": lax.max,
 }
+_LIBRARY_SIZE = 4096  # XLA hands a reduction this large to a library, outside the native loop
 _COMPARISONS = frozenset({"eq", "ge", "gt", "le", "lt", "ne"})
 _CHEAP_ON_ONE_VALUE = frozenset(
     {"add", "and", "convert_element_type", "mul", "not", "sub"}
@@ -47,7 +50,25 @@ _CHEAP_ON_ONE_VALUE = frozenset(
 
 
 def check_compiles_whole(program: Program) -> None:
+    """Refuses now what XLA would refuse later, when it is too late to fall back."""
     operations.check_operations(program, operations.ORDINARY | _RANDOM)
+    for eqn in program.all_eqns():
+        name = eqn.primitive.name
+        if name in _COMBINE and eqn.params["dimension_numbers"].operand_batching_dims:
+            raise Unsupported("the step has a scatter under `vmap`")
+        if name.startswith(("reduce_", "dot_")) and _terms(eqn) >= _LIBRARY_SIZE:
+            raise Unsupported(
+                f"the step has a `{name}` of {_terms(eqn):,} terms;"
+                f" the limit is {_LIBRARY_SIZE - 1:,}"
+            )
+
+
+def _terms(eqn: JaxprEqn) -> int:
+    shape = shape_of(eqn.invars[0])
+    if eqn.primitive.name != "dot_general":
+        return math.prod(shape)
+    summed = eqn.params["dimension_numbers"][0][0]
+    return math.prod(shape_of(eqn.outvars[0])) * math.prod(shape[axis] for axis in summed)
 
 
 @functools.partial(jax.jit, keep_unused=True)
@@ -74,7 +95,8 @@ def replay_steered(program: Program, arguments: list[Any]) -> list[Any]:
             operands[-1] = pin(operands[-1], *reads[eqn.invars[0]])
         if name in _COMBINE:
             return [_scatter(eqn, *operands)]
-        results = zip(eqn.outvars, bind(eqn, operands), strict=True)
+        computed = [_dot(eqn, *operands)] if name == "dot_general" else bind(eqn, operands)
+        results = zip(eqn.outvars, computed, strict=True)
         values = [pin(value) if var in pinned else value for var, value in results]
         if _reads_one_of(eqn, overwritten):
             reads[eqn.invars[0]] += values
@@ -145,6 +167,15 @@ def _control(eqn: JaxprEqn, operands: list[Any]) -> Sequence[Any]:
         )
     branches = [lambda x, program=program: replay_steered(program, x) for program in programs]
     return lax.switch(operands[0], branches, operands[1:])
+
+
+def _dot(eqn: JaxprEqn, *operands: Any) -> Any:
+    """A matrix product as elementwise products and a sum, which need no library."""
+    aval: Any = eqn.outvars[0].aval
+    left, right = operations.as_matrices(
+        eqn.params, *(jnp.asarray(x, aval.dtype) for x in operands)
+    )
+    return (left[:, :, None] * right[:, None]).sum(-1).astype(aval.dtype).reshape(aval.shape)
 
 
 def _scatter(eqn: JaxprEqn, table: Any, indices: Any, updates: Any) -> Any:

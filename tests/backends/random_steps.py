@@ -27,7 +27,7 @@ def random_step(seed, operations=12, depth=2):
             return rng.choice(pools[ndim][-3:] if rng.random() < 0.6 else pools[ndim])
 
         def index():
-            return (pick(0) % 50 - 22).astype(rng.choice(["int32", "int32", "int8", "uint32"]))
+            return (pick(0) % 50 - 22).astype(rng.choice(["int32", "int32", "uint8", "uint32"]))
 
         def nested():
             inner = random_step(rng.random(), operations // 3, depth - 1)
@@ -121,7 +121,9 @@ def scanning(rng, pick, index, nested):
 def looping(rng, pick, index, nested):
     inner, state = nested()
     turns = pick(0) % 4
-    return lax.while_loop(lambda c: c[0] < turns, lambda c: (c[0] + 1, inner(c[1], c[0])), (jnp.int32(0), state))[1]
+    return lax.while_loop(
+        lambda c: c[0] < turns, lambda c: (c[0] + 1, inner(c[1], c[0])), (jnp.int32(0), state)
+    )[1]
 
 
 def branching(rng, pick, index, nested):

@@ -16,14 +16,23 @@ pytestmark = pytest.mark.skipif(jax.default_backend() != "cpu", reason="for the 
 def compiled(kind, **maze):
     return (
         jax.jit(lambda *args: fastdyna.simulate(*args, episodes=500, backend="fused").lengths)
-        .lower(fastdyna.TMaze(**maze), fastdyna.make_agent(kind), jax.random.split(jax.random.key(0), 2))
+        .lower(
+            fastdyna.TMaze(**maze),
+            fastdyna.make_agent(kind),
+            jax.random.split(jax.random.key(0), 2),
+        )
         .compile()
     )
 
 
+@pytest.mark.filterwarnings("ignore:builtin type event_stats")
 def test_the_loop_is_compiled_whole(tmp_path):
     program = compiled("nopts_stable")
-    arguments = fastdyna.TMaze(), fastdyna.make_agent("nopts_stable"), jax.random.split(jax.random.key(0), 2)
+    arguments = (
+        fastdyna.TMaze(),
+        fastdyna.make_agent("nopts_stable"),
+        jax.random.split(jax.random.key(0), 2),
+    )
     with jax.profiler.trace(tmp_path):
         steps = int(np.asarray(program(*arguments)).sum())
     profile = jax.profiler.ProfileData.from_file(str(next(tmp_path.rglob("*.xplane.pb"))))
@@ -64,4 +73,6 @@ def test_dense_work_is_either_fused_or_refused_while_tracing(work, size):
         assert size == 200
         return
     expected = step(step((w[0], w), 0), 0)[0]
-    np.testing.assert_allclose(traced.lower().compile()((w[0], w))[0], expected, rtol=1e-3, atol=1e-7)
+    np.testing.assert_allclose(
+        traced.lower().compile()((w[0], w))[0], expected, rtol=1e-3, atol=1e-7
+    )

@@ -106,12 +106,13 @@ def on_all_pairs(backend, values, *functions):
     def results(x, y):
         return [function(x, y) for function in functions]
 
+    def step(carry, _):
+        x, y, _ = carry
+        return y, x, results(x, y)  # operands that never changed would be used outside the loop
+
     def run(x, y):
         blank = jax.tree.map(jnp.zeros_like, results(x, y))
-        step = lambda carry, _: (*carry[:2], results(*carry[:2]))  # noqa: E731
-        # Changing the operands keeps their use inside the loop.
-        moving = lambda carry, _: (carry[1], carry[0], step(carry, _)[2])  # noqa: E731
-        return backend.loop(moving, (x, y, blank), inputs=lambda i: i, length=1)[2]
+        return backend.loop(step, (x, y, blank), inputs=lambda i: i, length=1)[2]
 
     with jax.default_device(jax.devices("cpu")[0]):
         expected = jax.jit(jax.vmap(results))(x, y)
@@ -156,4 +157,6 @@ def test_a_step_that_changes_a_type_is_refused_by_name(fused):
     for backend in (fused, Scan()):
         with pytest.raises(TypeError, match=r"count.*int32.*float32"):
             states = {"count": np.zeros(2, np.int32)}
-            run_loop(backend, lambda c, x: {"count": c["count"] / 2}, states, running=lambda _: True)
+            run_loop(
+                backend, lambda c, x: {"count": c["count"] / 2}, states, running=lambda _: True
+            )

@@ -58,7 +58,12 @@ def _run(*operands: Array, kernel: Kernel, common: tuple[bool, ...], launch: Lau
 
 
 def _batched(
-    axis: Any, operands: Sequence[Array], dims: Sequence[int | None], *, common: tuple[bool, ...], **params: Any
+    axis: Any,
+    operands: Sequence[Array],
+    dims: Sequence[int | None],
+    *,
+    common: tuple[bool, ...],
+    **params: Any,
 ) -> tuple[list[Array], list[int | None]]:
     """Under `vmap`, one kernel takes the runs of the whole batch."""
     carried = len(operands) - len(common)
@@ -71,7 +76,9 @@ def _batched(
             return x
         x = jnp.asarray(x)[None] if dim is None else jnp.moveaxis(x, dim, 0)
         x = x[:, None] if is_common else x
-        return jnp.broadcast_to(x, (axis.size, runs, *x.shape[2:])).reshape(axis.size * runs, *x.shape[2:])
+        return jnp.broadcast_to(x, (axis.size, runs, *x.shape[2:])).reshape(
+            axis.size * runs, *x.shape[2:]
+        )
 
     results = _kernel.bind(
         *map(merged, operands, dims, common + (False,) * carried),

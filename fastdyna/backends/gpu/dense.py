@@ -1,8 +1,9 @@
 """Operations on whole arrays, unrolled over the registers that hold their entries."""
 
+import functools
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -61,7 +62,9 @@ def _rearranged(name: str, params: dict[str, Any], aval: Any, *x: np.ndarray) ->
             result = np.flip(x[0], params["dimensions"])
         case "slice":
             strides = params["strides"] or [1] * aval.ndim
-            result = x[0][(*map(slice, params["start_indices"], params["limit_indices"], strides), ...)]
+            cuts: Any = map(slice, params["start_indices"], params["limit_indices"], strides)
+            index: Any = (*cuts, ...)
+            result = x[0][index]
         case "tile":
             result = np.tile(x[0], params["reps"])
         case "transpose":
@@ -95,7 +98,11 @@ def _fold(b: Builder, operation: str, terms: list[Scalar], dtype: np.dtype) -> S
         empty = {"mul": 1, "and": -1}.get(operation, 0)
         return terms[0] if terms else np.asarray(empty).astype(dtype)[()]
     half = len(terms) // 2
-    return b(operation, _fold(b, operation, terms[:half], dtype), _fold(b, operation, terms[half:], dtype))
+    return b(
+        operation,
+        _fold(b, operation, terms[:half], dtype),
+        _fold(b, operation, terms[half:], dtype),
+    )
 
 
 def _position_of_best(b: Builder, better: str, row: np.ndarray, dtype: np.dtype) -> Scalar:
@@ -110,7 +117,7 @@ def _position_of_best(b: Builder, better: str, row: np.ndarray, dtype: np.dtype)
 def _cumulative(b: Builder, operation: str, params: dict[str, Any], x: np.ndarray) -> np.ndarray:
     result = x.copy()
     rows = np.moveaxis(result, params["axis"], -1)[..., :: -1 if params["reverse"] else 1]
-    combine: Callable = lambda total, term: b(operation, total, term)  # noqa: E731
+    combine = functools.partial(b, operation)
     for index in np.ndindex(*rows.shape[:-1]):
         for i, total in enumerate(list(itertools.accumulate(rows[index], combine))):
             rows[(*index, i)] = total
@@ -118,12 +125,7 @@ def _cumulative(b: Builder, operation: str, params: dict[str, Any], x: np.ndarra
 
 
 def _dot(b: Builder, params: dict[str, Any], aval: Any, *x: np.ndarray) -> np.ndarray:
-    def arranged(operand: np.ndarray, summed: Sequence[int], batch: Sequence[int]) -> np.ndarray:
-        free = [axis for axis in range(operand.ndim) if axis not in (*summed, *batch)]
-        sizes = [math.prod(operand.shape[axis] for axis in axes) for axes in (batch, free, summed)]
-        return operand.transpose([*batch, *free, *summed]).reshape(sizes)
-
-    left, right = map(arranged, x, *params["dimension_numbers"])
+    left, right = operations.as_matrices(params, *x)
 
     def entry(index: tuple[int, ...]) -> Scalar:
         batch, i, j = index

@@ -23,14 +23,19 @@ def read(b: Builder, eqn: JaxprEqn, table: Table, *indices: np.ndarray) -> Value
     if name == "slice":
         corner, strides = list(params["start_indices"]), params["strides"]
     else:
-        corner, strides = _corner(b, table, {axis: i[()] for axis, i in enumerate(indices)}, aval.shape)[0], None
+        corner, strides = (
+            _corner(b, table, {axis: i[()] for axis, i in enumerate(indices)}, aval.shape)[0],
+            None,
+        )
     strides = strides or [1] * aval.ndim
     first = window(b, table, corner, aval.shape)
     if aval.size > _READ_AT_ONCE and set(strides) == {1} and _is_contiguous(aval.shape, table):
         return first
     return tabulate(
         aval.shape,
-        lambda i: load(b, first, position(b, table.shape, [int(n) for n in np.multiply(i, strides)])),
+        lambda i: load(
+            b, first, position(b, table.shape, [int(n) for n in np.multiply(i, strides)])
+        ),
     )
 
 
@@ -85,10 +90,14 @@ def _gather(
     return tabulate(shape, entry)
 
 
-def _scatter(b: Builder, eqn: JaxprEqn, table: Table, indices: np.ndarray, new: np.ndarray) -> Table:
+def _scatter(
+    b: Builder, eqn: JaxprEqn, table: Table, indices: np.ndarray, new: np.ndarray
+) -> Table:
     dims = eqn.params["dimension_numbers"]
     dropped = (*dims.inserted_window_dims, *dims.operand_batching_dims)
-    batching = dict(zip(dims.operand_batching_dims, dims.scatter_indices_batching_dims, strict=True))
+    batching = dict(
+        zip(dims.operand_batching_dims, dims.scatter_indices_batching_dims, strict=True)
+    )
     extents = (new.shape[axis] for axis in dims.update_window_dims)
     sizes = [1 if axis in dropped else next(extents) for axis in range(len(table.shape))]
     windows = _windows(b, table, indices, dims.scatter_dims_to_operand_dims, batching, sizes)
@@ -121,7 +130,11 @@ def _windows(
 
 
 def _split(
-    b: Builder, index: Sequence[int], window_axes: Sequence[int], dropped: Sequence[int], table: Table
+    b: Builder,
+    index: Sequence[int],
+    window_axes: Sequence[int],
+    dropped: Sequence[int],
+    table: Table,
 ) -> tuple[tuple[int, ...], Scalar]:
     """An index into gathered values or updates as a window and a place within it."""
     which = tuple(i for axis, i in enumerate(index) if axis not in window_axes)

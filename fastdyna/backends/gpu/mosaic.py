@@ -12,7 +12,17 @@ from jaxlib.mlir.dialects import arith, gpu, math, memref, scf
 from jaxtyping import Array
 
 from fastdyna.backends.gpu.kernel import THREADS, Place, Plan
-from fastdyna.backends.gpu.scalar import COMPARISONS, Code, Compute, Load, Memory, Register, Scalar, Store, While
+from fastdyna.backends.gpu.scalar import (
+    COMPARISONS,
+    Code,
+    Compute,
+    Load,
+    Memory,
+    Register,
+    Scalar,
+    Store,
+    While,
+)
 
 
 def launch(plan: Plan, inputs: list[Array], carry: list[Array]) -> Sequence[Array]:
@@ -61,7 +71,7 @@ class _Thread:
         return self.values[scalar] if isinstance(scalar, Register) else _constant(scalar)
 
     def address(self, memory: Memory, address: Scalar) -> list[ir.Value]:
-        i = arith.index_castui(ir.IndexType.get(), self.value(address))
+        i: ir.Value = arith.index_castui(ir.IndexType.get(), self.value(address))
         match self.plan.places[memory]:
             case Place.RUN_MINOR:
                 i = _affine(i, self.plan.runs, self.run)
@@ -76,12 +86,22 @@ class _Thread:
             match instruction:
                 case Compute(result, operation, operands):
                     values = [self.value(x) for x in operands]
-                    self.values[result] = _compute(operation, operands[0].dtype, result.dtype, values)
+                    self.values[result] = _compute(
+                        operation, operands[0].dtype, result.dtype, values
+                    )
                 case Load(result, memory, address):
-                    self.values[result] = memref.load(self.refs[memory], self.address(memory, address))
+                    self.values[result] = memref.load(
+                        self.refs[memory], self.address(memory, address)
+                    )
                 case Store(memory, address, value, when):
-                    with mgpu.when(self.value(when)) if when is not np.True_ else contextlib.nullcontext():
-                        memref.store(self.value(value), self.refs[memory], self.address(memory, address))
+                    with (
+                        mgpu.when(self.value(when))
+                        if when is not np.True_
+                        else contextlib.nullcontext()
+                    ):
+                        memref.store(
+                            self.value(value), self.refs[memory], self.address(memory, address)
+                        )
                 case While():
                     self.emit_loop(instruction)
 
@@ -108,11 +128,11 @@ def _type(dtype: np.dtype) -> ir.Type:
 
 def _constant(scalar: Any) -> ir.Value:
     signed = scalar.view(f"i{scalar.itemsize}") if scalar.dtype.kind in "ub" else scalar
-    return arith.constant(_type(scalar.dtype), signed.item())
+    return mgpu.c(signed.item(), _type(scalar.dtype))
 
 
 def _index(number: int) -> ir.Value:
-    return arith.constant(ir.IndexType.get(), number)
+    return mgpu.c(number, ir.IndexType.get())
 
 
 def _affine(x: ir.Value, factor: int, offset: ir.Value) -> ir.Value:
@@ -124,7 +144,7 @@ def _fusable(operation: Callable) -> Callable:
 
 
 def _negate(x: ir.Value) -> ir.Value:
-    return arith.subi(arith.constant(x.type, 0), x)
+    return arith.subi(mgpu.c(0, x.type), x)
 
 
 _ON_FLOATS: dict[str, Callable] = {
@@ -141,7 +161,7 @@ _ON_UNSIGNED: dict[str, Callable] = {
     "clz": math.ctlz, "population_count": math.ctpop,
     "mulhi": lambda x, y: arith.mului_extended(x, y)[1],
 }  # fmt: skip
-_ON_SIGNED = _ON_UNSIGNED | {
+_ON_SIGNED: dict[str, Callable] = _ON_UNSIGNED | {
     "div": arith.divsi, "rem": arith.remsi, "min": arith.minsi, "max": arith.maxsi,
     "abs": math.absi, "mulhi": lambda x, y: arith.mulsi_extended(x, y)[1],
 }  # fmt: skip
@@ -166,6 +186,7 @@ def _compute(operation: str, source: np.dtype, target: np.dtype, x: list[ir.Valu
 
 
 def _convert(x: ir.Value, source: np.dtype, target: np.dtype) -> ir.Value:
+    convert: Callable
     wider = source.kind == "b" or target.itemsize > source.itemsize
     if source.kind == "f" and target.kind == "f":
         convert = arith.extf if wider else arith.truncf

@@ -41,7 +41,9 @@ class Replay:
     _needed: list[Collection[Value]] = dataclasses.field(default_factory=list)
 
     def run(self, program: Program, arguments: Sequence[Value]) -> list[Value]:
-        last_use = {var: eqn for eqn in program.eqns for var in variables(eqn.invars)}
+        last_use: dict[Var, Any] = {
+            var: eqn for eqn in program.eqns for var in variables(eqn.invars)
+        }
         last_use |= dict.fromkeys(variables(program.outputs), None)
         values: dict[Var, Value] = {}
 
@@ -85,7 +87,12 @@ class Replay:
         return self._iterate(homes, avals, self._scalars(start, homes), test, body)
 
     def _iterate(
-        self, homes: list[Table | None], avals: Avals, start: list[Scalar], test: Callable, body: Callable
+        self,
+        homes: list[Table | None],
+        avals: Avals,
+        start: list[Scalar],
+        test: Callable,
+        body: Callable,
     ) -> list[Value]:
         def carry(scalars: list[Scalar]) -> list[Value]:
             source = iter(scalars)
@@ -133,10 +140,16 @@ class Replay:
     def _apply(self, eqn: JaxprEqn, operands: list[Value]) -> Sequence[Value]:
         b, name = self.b, eqn.primitive.name
         if name in operations.CONTROL:
-            return {"scan": self._scan, "while": self._while, "cond": self._cond}[name](eqn, operands)
+            return {"scan": self._scan, "while": self._while, "cond": self._cond}[name](
+                eqn, operands
+            )
         result: Any = eqn.outvars[0].aval
         is_table = bool(operands) and isinstance(operands[0], Table)
-        if is_table and name in _SAME_ORDER and not (name == "reshape" and eqn.params["dimensions"]):
+        if (
+            is_table
+            and name in _SAME_ORDER
+            and not (name == "reshape" and eqn.params["dimensions"])
+        ):
             return [operands[0]._replace(shape=result.shape)]
         others = [in_registers(b, operand) for operand in operands[1:]]
         if name in operations.WRITING:

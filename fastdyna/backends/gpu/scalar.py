@@ -12,7 +12,7 @@ MAX_INSTRUCTIONS = 30_000
 COMPARISONS = frozenset({"eq", "ne", "lt", "le", "gt", "ge"})
 
 # Addresses are mostly constants. Folding them here keeps the code short.
-_FOLDED = {"add": np.add, "mul": np.multiply, "min": np.minimum, "max": np.maximum}
+_FOLDED: dict[str, Callable] = {"add": np.add, "mul": np.multiply, "min": np.minimum, "max": np.maximum}
 _FOLDED |= {"and": np.bitwise_and, "ge": np.greater_equal, "le": np.less_equal, "lt": np.less}
 
 
@@ -130,7 +130,9 @@ class Builder:
         self._emit(Load(result, memory, address))
         return result
 
-    def store(self, memory: Memory, address: Scalar, value: Scalar, when: Scalar = np.True_) -> None:
+    def store(
+        self, memory: Memory, address: Scalar, value: Scalar, when: Scalar = np.True_
+    ) -> None:
         self._emit(Store(memory, address, value, when))
 
     def loop(
@@ -141,10 +143,10 @@ class Builder:
     ) -> list[Scalar]:
         """A while loop, and its final carry."""
         carry, outer = [Register(value.dtype) for value in start], self.code
-        self.code = test_code = []
+        self.code = []
         flag = test(list(carry))
-        self.code = body_code = []
+        test_code, self.code = self.code, []
         following = list(body(list(carry)))
-        self.code = outer
+        body_code, self.code = self.code, outer
         self._emit(While(carry, list(start), test_code, flag, body_code, following))
         return list(carry)
