@@ -9,6 +9,7 @@ from fastdyna.cli import launch
 COMMANDS = {
     "run": "run an experiment; with no config, the whole thesis",
     "report": "redo the tables and figures from stored results",
+    "profile": "measure throughput, compile time and memory",
 }
 
 

@@ -1,7 +1,9 @@
-"""A summary as tables for the terminal, each of which fits in 80 columns."""
+"""A summary or a profile as tables for the terminal, each of which fits in 80 columns."""
+
+from typing import Any
 
 from rich import box
-from rich.console import Group
+from rich.console import Console, Group
 from rich.table import Column, Table
 from rich.text import Text
 
@@ -9,6 +11,12 @@ from fastdyna.analysis.statistics import STATISTICS
 from fastdyna.analysis.summary import Summary
 
 _VERDICT_STYLES = {"holds": "green", "reversed": "red", "contradicted": "red"}
+_PHASES = {
+    "acting_and_planning": "Act, plan",
+    "generating": "Generate",
+    "meta_updates": "Meta-update",
+    "set_up": "Set-up",
+}
 
 
 def tables(summary: Summary) -> Group:
@@ -21,12 +29,31 @@ def tables(summary: Summary) -> Group:
     return Group(*parts)
 
 
+def profile_tables(profile: dict[str, Any]) -> Group:
+    """Each case's rates and, where they were measured, the shares of its time."""
+    parts: list[Table | Text] = [_rates(profile)]
+    if split := [row for row in profile["rows"] if "shares" in row]:
+        parts += [Text(), _shares(split)]
+    return Group(*parts)
+
+
+def show(group: Group) -> None:
+    # A narrower terminal wraps the lines, which is better than cutting numbers.
+    console = Console(width=max(80, Console().width))
+    with console.capture() as capture:
+        console.print(group)
+    # A label may have letters that the output's encoding lacks.
+    text = capture.get().encode(console.encoding, "replace").decode(console.encoding)
+    print(text, end="", flush=True)
+
+
 def _table(title: str, first: str, *others: str) -> Table:
     """Only the first column gives way, so a long label folds and no number is cut."""
     return Table(
         Column(first, overflow="fold"),
         *(Column(header, justify="right", no_wrap=True) for header in others),
         title=title,
+        min_width=min(len(title), 80),
         title_justify="left",
         title_style="bold",
         box=box.SIMPLE_HEAD,
@@ -70,17 +97,18 @@ def _published(summary: Summary) -> Table:
 
 
 def _claims(summary: Summary) -> Table:
-    table = _table("Published claims", "Claim", "Difference in MSRE", "Verdict")
+    table = _table("Published claims, judged on MSRE", "Claim", "Difference", "Verdict")
     for claim in summary["claims"]:
         heading = Text(f"{claim['number']}. {claim['statement']}", style="bold")
         table.add_row(heading, "", _verdict(claim["verdict"], "bold"))
         for part in claim["comparisons"]:
             gap = part["difference"]
             table.add_row(
-                Text("{first} {relation} {second}".format(**part)),
                 Text.assemble(
-                    f"{gap['value']:+.5f}\n", ("{low:+.5f} to {high:+.5f}".format(**gap), "dim")
+                    "{first} {relation} {second}\n".format(**part),
+                    ("  95% interval {low:+.5f} to {high:+.5f}".format(**gap), "dim"),
                 ),
+                f"{gap['value']:+.5f}",
                 _verdict(part["verdict"]),
             )
         table.add_section()
@@ -89,3 +117,37 @@ def _claims(summary: Summary) -> Table:
 
 def _verdict(verdict: str, emphasis: str = "") -> Text:
     return Text(verdict, style=f"{emphasis} {_VERDICT_STYLES.get(verdict, 'yellow')}")
+
+
+def _case(row: dict[str, Any]) -> tuple[Text, str, str]:
+    return Text(row["agent"]), row.get("backend", row["requested_backend"]), f"{row['runs']:,}"
+
+
+def _rates(profile: dict[str, Any]) -> Table:
+    title = (
+        f"Runs of {profile['config']['episodes']:,} episodes on {profile['device']}, "
+        f"JAX {profile['versions']['jax']}"
+    )
+    figures = "Steps\nM/s", "Updates\nM/s", "Compile\ns", "Peak\nGB"
+    table = _table(title, "Agent", "Back end", "Runs", *figures)
+    for row in profile["rows"]:
+        if "skipped" in row:
+            table.add_row(*_case(row), "skipped")
+            continue
+        table.add_row(
+            *_case(row),
+            f"{row['steps_per_second'] / 1e6:,.2f}",
+            f"{row['updates_per_second'] / 1e6:,.2f}",
+            f"{row['compile_seconds']:.1f}",
+            f"{row['peak_bytes'] / 1e9:.2f}",
+        )
+    if failed := sum(row.get("diverged", 0) for row in profile["rows"]):
+        table.caption = Text(f"{failed:,} runs failed and stopped early", style="red")
+    return table
+
+
+def _shares(rows: list[dict[str, Any]]) -> Table:
+    table = _table("Share of time", "Agent", "Back end", "Runs", *_PHASES.values())
+    for row in rows:
+        table.add_row(*_case(row), *(f"{row['shares'][phase]:.0%}" for phase in _PHASES))
+    return table

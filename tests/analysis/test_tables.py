@@ -5,6 +5,7 @@ from rich.console import Console
 
 from fastdyna.analysis.summary import summarize
 from fastdyna.analysis.tables import tables
+from fastdyna.settings import THESIS_AGENTS
 
 
 def printed(results):
@@ -34,4 +35,16 @@ def test_the_thesis_setting_adds_published_figures_and_claims(make_results):
     text = printed(make_results(errors, tables={"[b]mine": {"kind": "synthdyna"}}))
     words = " ".join(text.split())
     assert "nopts_stable Mean 0.02520 0.02472-0.02566 0.03000 0.02000-0.04000" in words
-    assert "[b]mine matches nopts_stable +0.02000 contradicted +0.01000 to +0.03000" in words
+    assert (
+        "[b]mine matches nopts_stable +0.02000 contradicted 95% interval +0.01000 to +0.03000"
+        in words
+    )
+
+
+def test_neither_the_title_nor_a_built_in_label_wraps(make_results):
+    errors = dict.fromkeys(THESIS_AGENTS, two_runs(0.02, 0.04, 30_000))
+    text = printed(make_results(errors))
+    assert "synthdyna_prime does not beat notns_expectation" in text
+    assert "\nnotns_expectation  " in text
+    short = printed(make_results({"oracle": errors["oracle"]}))
+    assert "last 1,200 of 30,000 episodes, with 95% intervals" in short

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterator
+from typing import Any
 
 import matplotlib.style
 from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -10,6 +11,7 @@ from matplotlib.figure import Figure
 from fastdyna.analysis.figures.aggregates import aggregates
 from fastdyna.analysis.figures.curves import learning_curve, switches
 from fastdyna.analysis.figures.experience import experience
+from fastdyna.analysis.figures.scaling import scaling
 from fastdyna.analysis.figures.style import PAPER
 from fastdyna.analysis.results import Results
 from fastdyna.analysis.summary import Summary
@@ -18,7 +20,13 @@ from fastdyna.analysis.summary import Summary
 def render(results: Results, summary: Summary) -> list[tuple[str, bytes]]:
     """The name and contents of each figure's PNG and PDF file."""
     with matplotlib.style.context(["default", PAPER]):
-        return [file for named in draw(results, summary) for file in as_files(*named)]
+        return [file for named in draw(results, summary) for file in _files(*named)]
+
+
+def render_profile(profile: dict[str, Any]) -> list[tuple[str, bytes]]:
+    """The same for a profile's scaling plot."""
+    with matplotlib.style.context(["default", PAPER]):
+        return list(_files("scaling", scaling(profile)))
 
 
 def draw(results: Results, summary: Summary) -> Iterator[tuple[str, Figure]]:
@@ -30,8 +38,7 @@ def draw(results: Results, summary: Summary) -> Iterator[tuple[str, Figure]]:
         yield "experience", figure
 
 
-def as_files(name: str, figure: Figure) -> Iterator[tuple[str, bytes]]:
-    """The name and contents of one figure's PNG and PDF file."""
+def _files(name: str, figure: Figure) -> Iterator[tuple[str, bytes]]:
     FigureCanvasAgg(figure)
     # Lay out once; left to itself, matplotlib draws the figure twice for each format.
     if layout := figure.get_layout_engine():

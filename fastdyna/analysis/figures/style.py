@@ -79,9 +79,9 @@ def literal(label: str, width: int = 20) -> str:
     return textwrap.fill(label, width).replace("$", r"\$")
 
 
-def figure_with_legend(height: float, agents: dict[str, Look]) -> Figure:
+def figure_with_legend(height: float, agents: dict[str, Look], label_width: int = 20) -> Figure:
     """An empty figure with `height` inches for its panels, above a legend of the agents."""
-    names = [literal(label) for label in agents]
+    names = [literal(label, label_width) for label in agents]
     rows = math.ceil(len(names) / _LEGEND_COLUMNS)
     lines = rows * max(name.count("\n") + 1 for name in names)
     figure = Figure((WIDTH, height + 0.17 * lines), layout="constrained")

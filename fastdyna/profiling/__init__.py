@@ -1,0 +1,1 @@
+"""Measures where an experiment's time and memory go."""

@@ -1,0 +1,34 @@
+"""What the command does with a finished profile: store, print and draw it."""
+
+from pathlib import Path
+
+from fastdyna.analysis.tables import profile_tables, show
+from fastdyna.errors import InputError
+from fastdyna.experiments import storage
+from fastdyna.profiling.runner import Profile
+
+FILE = "profile.json"
+
+
+def ensure_unused(folder: Path) -> None:
+    if (folder / FILE).exists():
+        raise InputError(f"{folder} already holds a profile; choose another --out")
+
+
+def publish(profile: Profile, folder: Path, *, plots: bool, as_json: bool) -> None:
+    text = storage.as_json(profile)
+    _write(folder / FILE, f"{text}\n".encode())
+    if as_json:
+        print(text, flush=True)
+    else:
+        show(profile_tables(profile))
+    if plots:
+        from fastdyna.analysis.figures import render_profile  # matplotlib is slow to import
+
+        for name, content in render_profile(profile):
+            _write(folder / name, content)
+
+
+def _write(path: Path, content: bytes) -> None:
+    with storage.atomic_write(path) as file:
+        file.write(content)

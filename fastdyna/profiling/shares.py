@@ -1,0 +1,80 @@
+"""Splits a simulation's time into phases, by timing each of the model's hooks on its own.
+
+A clock inside the program would change what the compiler makes of it.
+"""
+
+import functools
+from typing import Any
+
+import jax
+from jax import lax
+from jaxtyping import Array, PRNGKeyArray
+
+from fastdyna import dyna
+from fastdyna.backends.base import Backend
+from fastdyna.backends.choice import fused_backend, platform_of
+from fastdyna.backends.scan import Scan
+from fastdyna.envs.base import Environment
+from fastdyna.models.base import Context
+from fastdyna.profiling.timing import seconds_of
+from fastdyna.randomness import keys_at
+from fastdyna.simulation import simulate
+
+
+def time_shares(
+    env: Environment, agent: dyna.Dyna, keys: PRNGKeyArray, episodes: int, backend: str
+) -> dict[str, float]:
+    """The fraction of one `simulate` call in each phase, for a model that has a period."""
+    engine = Scan() if backend == "scan" else fused_backend(platform_of(keys))
+
+    @jax.jit
+    def start(keys: PRNGKeyArray) -> dyna.State:
+        return engine.over_runs(lambda _, key: dyna.init(env, agent, key, engine), None, keys)
+
+    @jax.jit
+    def hooks(states: dyna.State, counts: tuple[int, int]) -> Any:
+        return engine.over_runs(
+            functools.partial(_repeat_hooks, env, agent, engine), counts, states
+        )
+
+    def whole() -> Any:
+        return simulate(env, agent, keys, episodes=episodes, backend=backend)
+
+    # The hooks get the final states, so that they work on a reservoir of a realistic size.
+    result = jax.block_until_ready(whole())
+    periods = result.total_steps // (len(keys) * (agent.model.period or 1))
+    jax.block_until_ready((start(keys), hooks(result.state, (0, 0))))
+
+    idle, preparing, learning = (
+        seconds_of(functools.partial(hooks, result.state, counts))
+        for counts in ((0, 0), (periods, 0), (0, periods))
+    )
+    return split(
+        seconds_of(whole),
+        set_up=seconds_of(lambda: start(keys)),
+        generating=preparing - idle,
+        meta_updates=learning - idle,
+    )
+
+
+def split(whole: float, **parts: float) -> dict[str, float]:
+    """Fractions of `whole`. What the parts leave over is acting and planning."""
+    parts = {name: max(seconds, 0) for name, seconds in parts.items()}
+    parts = {"acting_and_planning": max(whole - sum(parts.values()), 0)} | parts
+    return {name: seconds / sum(parts.values()) for name, seconds in parts.items()}
+
+
+def _repeat_hooks(
+    env: Environment, agent: dyna.Dyna, backend: Backend, counts: Any, state: dyna.State
+) -> tuple[Any, Any]:
+    """Calls `prepare` and then `learn` as often as `counts` say, with no step between."""
+    context = Context(env, agent, state.theta, state.world, state.steps, backend)
+
+    def prepare(index: Array, _: Any) -> Any:
+        return agent.model.prepare(state.memory, context, keys_at(state.seed, index)[1])
+
+    def learn(index: Array, memory: Any) -> Any:
+        return agent.model.learn(memory, context, state.notes, keys_at(state.seed, index)[0])
+
+    prepared = lax.fori_loop(0, counts[0], prepare, state.prepared)
+    return prepared, lax.fori_loop(0, counts[1], learn, state.memory)

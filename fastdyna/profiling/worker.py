@@ -1,0 +1,88 @@
+"""Measures one case, through the code that `run` uses, and prints its row as JSON."""
+
+import json
+import resource
+import signal
+import sys
+from pathlib import Path
+from typing import Any
+
+import jax
+
+import fastdyna
+from fastdyna.errors import InputError
+from fastdyna.experiments.jax_settings import configure_jax
+from fastdyna.experiments.runner import run_experiment
+from fastdyna.profiling.cases import Case
+from fastdyna.profiling.shares import time_shares
+from fastdyna.profiling.timing import least
+
+TRACED_EPISODES = 50
+"""A trace has an event for every operation of every step that is not fused."""
+
+
+def measure(case: Case, trace: str | None = None) -> dict[str, Any]:
+    config, label = case.config, case.label
+    env, agent = fastdyna.make_env(**config["env"]), fastdyna.make_agent(**config["agents"][label])
+    results = run_experiment(config, backend=case.backend)
+    first, peak = results.agents[label], _peak_bytes()
+    seconds = least(
+        lambda: run_experiment(config, backend=case.backend).agents[label].run_seconds,
+        first.run_seconds,
+    )
+    steps = sum(first.steps.tolist())
+    row = {
+        "backend": first.backend,
+        "steps": steps,
+        "updates": steps * agent.updates_per_step,
+        "diverged": int(first.failed.sum()),
+        "run_seconds": seconds,
+        "steps_per_second": steps / seconds,
+        "updates_per_second": steps * agent.updates_per_step / seconds,
+        "compile_seconds": first.compile_seconds,
+        "peak_bytes": peak,
+        "provenance": results.provenance,
+    }
+    if case.shares and agent.model.period:
+        keys = jax.random.split(jax.random.key(config["seed"]), config["runs"])
+        row["shares"] = time_shares(env, agent, keys, config["episodes"], first.backend)
+    if trace:
+        row["trace"] = str(_write_trace(case, Path(trace)))
+    return row
+
+
+def _peak_bytes() -> int:
+    """The most that an accelerator has held, or on a CPU, the whole process."""
+    if peak := (jax.local_devices()[0].memory_stats() or {}).get("peak_bytes_in_use"):
+        return peak
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+
+
+def _write_trace(case: Case, folder: Path) -> Path:
+    config = case.config | {"episodes": min(case.config["episodes"], TRACED_EPISODES)}
+    run_experiment(config, backend=case.backend)  # compiles outside the trace
+    options = jax.profiler.ProfileOptions()
+    options.python_tracer_level = 0
+    with jax.profiler.trace(folder, create_perfetto_trace=True, profiler_options=options):
+        run_experiment(config, backend=case.backend)
+    return max(folder.rglob("perfetto_trace.json.gz"))
+
+
+def main() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # the parent reports Ctrl-C
+    case, trace = json.loads(sys.argv[1])
+    configure_jax()
+    try:
+        row = measure(Case(*case), trace)
+    except InputError as error:
+        row = {"skipped": str(error)}
+    except jax.errors.JaxRuntimeError as error:
+        if "RESOURCE_EXHAUSTED" not in str(error):
+            raise
+        row = {"skipped": "the device ran out of memory"}
+    print(json.dumps(row))
+
+
+if __name__ == "__main__":
+    main()
