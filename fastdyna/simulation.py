@@ -68,7 +68,7 @@ def simulate(
     if not isinstance(record, Record | None):
         raise ValueError(f"record must be Every(), Last(n) or Bins(size), not {record!r}")
     job = _Job(_count("episodes", episodes), _count("steps", steps), record or Every())
-    start = _typed_keys(keys) if state is None else state
+    start = _typed_keys(keys) if state is None else _checked_state(state)
     return _simulate(env, agent, start, job, backend, platform_of(start))
 
 
@@ -92,14 +92,25 @@ def _count(name: str, value: Any) -> int | None:
 def _typed_keys(keys: Any) -> PRNGKeyArray:
     if keys is None:
         raise ValueError("give keys, or the state of an earlier result")
-    if not jax.dtypes.issubdtype(keys.dtype, jax.dtypes.prng_key):
-        keys = jax.random.wrap_key_data(keys)
+    if not hasattr(keys, "dtype") or not jax.dtypes.issubdtype(keys.dtype, jax.dtypes.prng_key):
+        try:
+            keys = jax.random.wrap_key_data(keys)
+        except (AttributeError, TypeError):
+            raise ValueError(
+                "keys must be an array of JAX keys; try jax.random.split(jax.random.key(0), runs)"
+            ) from None
     if keys.ndim != 1 or not keys.size:
         raise ValueError(
             f"keys must have one axis, with a key for each run, not the shape {keys.shape}; "
             "try jax.random.split(key, runs)"
         )
     return keys
+
+
+def _checked_state(state: Any) -> dyna.State:
+    if not isinstance(state, dyna.State) or jnp.ndim(state.steps) != 1:
+        raise ValueError("state must be the state of an earlier result, with an axis of runs")
+    return state
 
 
 @eqx.filter_jit
