@@ -1,0 +1,38 @@
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from fastdyna.envs.schedule import Clock, Schedule
+
+
+def regimes(schedule, words, steps_per_episode=1):
+    """Which of three regimes follows each episode, given one random word an episode."""
+    clock, seen = Clock(jnp.int32(0), jnp.int32(0)), []
+    for word in words:
+        for unit in ["steps"] * steps_per_episode + ["episodes"]:
+            clock = schedule.tick(clock, unit, np.uint32([word]))
+        clock = schedule.switch_if_due(clock, 3)
+        seen.append(int(clock.regime))
+    return seen
+
+
+def test_regimes_cycle():
+    assert regimes(Schedule(2), [0] * 8, steps_per_episode=3) == [0, 1, 1, 2, 2, 0, 0, 1]
+
+
+def test_without_repeat_the_last_regime_stays():
+    assert regimes(Schedule(1, repeat=False), [0] * 4) == [1, 2, 2, 2]
+
+
+def test_a_schedule_in_steps_waits_for_the_episode_and_does_not_drift():
+    # Due at steps 5, 10 and 15; episodes end at 3, 6, 9, 12 and 15.
+    assert regimes(Schedule(5, "steps"), [0] * 5, steps_per_episode=3) == [0, 1, 1, 2, 0]
+
+
+def test_a_random_switch_takes_one_word_in_every():
+    assert regimes(Schedule(4, random=True), [2**30, 2**30 - 1, 2**31, 0]) == [0, 1, 1, 2]
+
+
+def test_an_unknown_unit_is_refused():
+    with pytest.raises(ValueError, match="unit"):
+        Schedule(2, "step")
