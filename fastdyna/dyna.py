@@ -1,5 +1,6 @@
 """The Dyna agent and its step, for one run (Algorithm 1)."""
 
+import functools
 import itertools
 from typing import Any, NamedTuple
 
@@ -97,7 +98,8 @@ def step(env: Environment, agent: Dyna, state: State) -> tuple[State, Event]:
     state, event = advance(env, agent, state, words, _SCAN)
     if agent.model.period:
         due = state.slot == agent.model.period
-        state = lax.cond(due, lambda s: end_period(env, agent, s, _SCAN), lambda s: s, state)
+        for hook in (learn, prepare):
+            state = lax.cond(due, functools.partial(hook, env, agent, _SCAN), lambda s: s, state)
     return state, event
 
 
@@ -154,13 +156,18 @@ def advance(
     return state, Event(transition, world, episode, ended)
 
 
-def end_period(env: Environment, agent: Dyna, state: State, backend: Backend) -> State:
-    """The part that is done in bulk: the model learns, then prepares the next period."""
+def learn(env: Environment, agent: Dyna, backend: Backend, state: State) -> State:
+    """Ends a period of the model's."""
     context = Context(env, agent, state.theta, state.world, state.steps, backend)
-    learn_key, prepare_key = keys_at(state.seed, state.steps)
-    memory = agent.model.learn(state.memory, context, state.notes, learn_key)
-    prepared = agent.model.prepare(memory, context, prepare_key)
-    return state._replace(memory=memory, prepared=prepared, slot=jnp.int32(0))
+    key = keys_at(state.seed, state.steps)[0]
+    return state._replace(memory=agent.model.learn(state.memory, context, state.notes, key))
+
+
+def prepare(env: Environment, agent: Dyna, backend: Backend, state: State) -> State:
+    """Starts a period of the model's."""
+    context = Context(env, agent, state.theta, state.world, state.steps, backend)
+    prepared = agent.model.prepare(state.memory, context, keys_at(state.seed, state.steps)[1])
+    return state._replace(prepared=prepared, slot=jnp.int32(0))
 
 
 def _plan(memory: Memory, context: Context, noise: Any) -> tuple[Theta, Memory, Array]:

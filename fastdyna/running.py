@@ -1,6 +1,7 @@
 """Driving one run to its end, a block of steps at a time."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import jax.numpy as jnp
@@ -56,7 +57,8 @@ def run_blocks(
         )
         if period:
             due = jnp.equal(state.slot, period)
-            state = only_if(due, lambda state: dyna.end_period(env, agent, state, backend), state)
+            learn, prepare = (partial(f, env, agent, backend) for f in (dyna.learn, dyna.prepare))
+            state = only_if(due, prepare, backend.in_one_piece(partial(only_if, due, learn), state))
         return state, log
 
     if steps is None:

@@ -24,6 +24,10 @@ class Backend(abc.ABC):
         """`run(shared, x)` for each `x` on the leading axis of `each`."""
         return jax.vmap(run, in_axes=(None, 0))(shared, each)
 
+    def in_one_piece(self, update: Callable[[Carry], Carry], carry: Carry) -> Carry:
+        """`update(carry)`, for ordinary JAX code that consists of many tiny operations."""
+        return update(carry)
+
     @abc.abstractmethod
     def loop(
         self,

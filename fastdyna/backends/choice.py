@@ -5,7 +5,7 @@ from typing import Any
 import jax
 
 from fastdyna.backends.base import Backend, Unsupported
-from fastdyna.backends.cpu import FusedCpu
+from fastdyna.backends.cpu.backend import FusedCpu
 
 BACKENDS = ("auto", "scan", "fused")
 

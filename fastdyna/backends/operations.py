@@ -4,9 +4,6 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from fastdyna.backends.base import Unsupported
-from fastdyna.backends.program import Program
-
 ELEMENTWISE = frozenset(
     """abs add add_any and bitcast_convert_type ceil clamp clz convert_element_type cos div eq
     erf erf_inv exp exp2 expm1 floor ge gt integer_pow is_finite le log log1p logistic lt max min
@@ -30,10 +27,8 @@ CONTROL = frozenset({"scan", "while", "cond"})
 ORDINARY = ELEMENTWISE | REARRANGING | REDUCING | READING | WRITING | CONTROL
 
 
-def check_operations(program: Program, known: frozenset[str]) -> None:
-    for eqn in program.all_eqns():
-        if eqn.primitive.name not in known:
-            raise Unsupported(f"the step uses `{eqn.primitive.name}`, which cannot be fused")
+def cannot_fuse(name: str) -> str:
+    return f"the step uses `{name}`, which cannot be fused"
 
 
 def as_matrices(params: dict[str, Any], *operands: Any) -> list[Any]:

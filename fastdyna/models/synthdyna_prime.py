@@ -1,5 +1,6 @@
 """SynthDynaPrime: a generator trained offline towards the true values, then frozen (chapter 4)."""
 
+import functools
 from typing import NamedTuple
 
 import equinox as eqx
@@ -141,7 +142,8 @@ class SynthDynaPrime(GeneratorModel):
             learner, best, lowest = carry
             first = index * self.validate_every
             last = jnp.minimum(first + self.validate_every, self.updates)
-            learner = lax.fori_loop(first, last, update, learner)
+            updates = functools.partial(lax.fori_loop, first, last, update)
+            learner = context.backend.in_one_piece(updates, learner)
             rows = jnp.arange(held_out_room)
             held_out = losses(learner[0], rows, jax.random.fold_in(validation_key, index))
             loss = jnp.where(rows < data.held_out, held_out, 0).sum()

@@ -74,7 +74,10 @@ def _repeat_hooks(
         return agent.model.prepare(state.memory, context, keys_at(state.seed, index)[1])
 
     def learn(index: Array, memory: Any) -> Any:
-        return agent.model.learn(memory, context, state.notes, keys_at(state.seed, index)[0])
+        key = keys_at(state.seed, index)[0]
+        return backend.in_one_piece(
+            lambda memory: agent.model.learn(memory, context, state.notes, key), memory
+        )
 
     prepared = lax.fori_loop(0, counts[0], prepare, state.prepared)
     return prepared, lax.fori_loop(0, counts[1], learn, state.memory)

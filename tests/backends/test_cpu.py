@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import fastdyna
-from fastdyna.backends.cpu import FusedCpu
+from fastdyna.backends.cpu.backend import FusedCpu
 
 pytestmark = pytest.mark.skipif(jax.default_backend() != "cpu", reason="for the CPU")
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastdyna.backends import operations
+from fastdyna.backends.base import Unsupported
 from fastdyna.backends.fused import Loop
 from fastdyna.backends.gpu.replay import Replay
 from fastdyna.backends.gpu.scalar import Builder, Code, Load, Memory, Scalar, Store, instructions
@@ -28,8 +29,9 @@ class Kernel:
 
 
 def translate(loop: Loop) -> Kernel:
-    for program in loop.programs:
-        operations.check_operations(program, operations.ORDINARY)
+    for eqn in (eqn for program in loop.programs for eqn in program.all_eqns()):
+        if eqn.primitive.name not in operations.ORDINARY:
+            raise Unsupported(operations.cannot_fuse(eqn.primitive.name))
     avals: list[Any] = [var.aval for var in loop.step.inputs]
     first, count = len(loop.inputs.inputs) - 1, len(loop.step.outputs)
     given = [new_table(aval.shape, aval.dtype, writable=False) for aval in avals[:first]]

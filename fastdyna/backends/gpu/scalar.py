@@ -12,7 +12,12 @@ MAX_INSTRUCTIONS = 30_000
 COMPARISONS = frozenset({"eq", "ne", "lt", "le", "gt", "ge"})
 
 # Addresses are mostly constants. Folding them here keeps the code short.
-_FOLDED: dict[str, Callable] = {"add": np.add, "mul": np.multiply, "min": np.minimum, "max": np.maximum}
+_FOLDED: dict[str, Callable] = {
+    "add": np.add,
+    "mul": np.multiply,
+    "min": np.minimum,
+    "max": np.maximum,
+}
 _FOLDED |= {"and": np.bitwise_and, "ge": np.greater_equal, "le": np.less_equal, "lt": np.less}
 
 

@@ -1,17 +1,27 @@
 """The fused CPU back end: runs go one after another, and each loop is one native function."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.custom_batching import custom_vmap, sequential_vmap
-from jax.experimental.xla_metadata import set_xla_metadata
+from jax.custom_batching import sequential_vmap
 
-from fastdyna.backends.base import Output
+from fastdyna.backends.base import Carry, Output, Unsupported
+from fastdyna.backends.cpu.native import (
+    compile_whole,
+    largest_product,
+    obstacle,
+    pin,
+    replay_natively,
+)
+from fastdyna.backends.cpu.steering import replay_steered
 from fastdyna.backends.fused import Fused, Loop
-from fastdyna.backends.steering import check_compiles_whole, pin, replay_steered
+from fastdyna.backends.program import trace
+
+_SMALL_PRODUCT = 2**17  # a larger one is worth XLA's libraries and threads
 
 
 class FusedCpu(Fused):
@@ -24,9 +34,25 @@ class FusedCpu(Fused):
 
         return sequential_vmap(run_all)(shared, each)
 
+    def in_one_piece(self, update: Callable[[Carry], Carry], carry: Carry) -> Carry:
+        # Otherwise XLA hands the operations from thread to thread, which takes longer than they do.
+        program, shapes = trace(update, carry)
+        leaves = jax.tree.leaves(carry)
+        if obstacle(program, nested=True) or largest_product(program) > _SMALL_PRODUCT:
+            return jax.tree.unflatten(jax.tree.structure(shapes), program(leaves))
+        changed = [i for i, var in enumerate(program.inputs) if program.outputs[i] is not var]
+        if not changed:
+            return carry
+        program = dataclasses.replace(program, outputs=[program.outputs[i] for i in changed])
+        results = compile_whole(lambda leaves: replay_natively(program, leaves))(leaves)
+        for i, leaf in zip(changed, results, strict=True):
+            leaves[i] = leaf
+        return jax.tree.unflatten(jax.tree.structure(shapes), leaves)
+
     def run(self, loop: Loop, constants: list[Any], carry: list[Any]) -> list[Any]:
         for program in loop.programs:
-            check_compiles_whole(program)
+            if reason := obstacle(program):
+                raise Unsupported(reason)
 
         def run_one(constants: list[Any], carry: list[Any]) -> list[Any]:
             indices = jnp.arange(loop.length, dtype=jnp.int32)
@@ -54,37 +80,4 @@ class FusedCpu(Fused):
 
             return lax.while_loop(unfinished, turn, (jnp.uint32(0), carry))[1]
 
-        return _native(run_one)(constants, carry)
-
-
-def _native(function: Callable) -> Callable:
-    """Has XLA compile a function whole, and under `vmap`, a loop over it.
-
-    Otherwise XLA dispatches each operation of each step by itself. The attribute has no promise
-    of stability, so a test checks that it still works.
-    """
-
-    def using_every_argument(*arguments: Any) -> Any:
-        # JAX 0.10 aborts the process if nothing in the outer call takes one of its arguments.
-        return set_xla_metadata(jax.jit(function)(*arguments), inlineable="false")
-
-    @custom_vmap
-    def whole(*arguments: Any) -> Any:
-        results = jax.jit(using_every_argument)(*arguments)
-        return set_xla_metadata(results, xla_cpu_small_call="true", inlineable="false")
-
-    @whole.def_vmap
-    def _(size: int, batched: Any, *arguments: Any) -> tuple[Any, Any]:
-        def mapped(*arguments: Any) -> Any:
-            def one(i: jax.Array) -> Any:
-                def pick(x: jax.Array, is_batched: bool) -> jax.Array:
-                    return lax.dynamic_index_in_dim(x, i, keepdims=False) if is_batched else x
-
-                return function(*jax.tree.map(pick, list(arguments), list(batched)))
-
-            return lax.map(one, jnp.arange(size, dtype=jnp.uint32))
-
-        results = _native(mapped)(*arguments)
-        return results, jax.tree.map(lambda _: True, results)
-
-    return whole
+        return compile_whole(run_one)(constants, carry)

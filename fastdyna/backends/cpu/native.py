@@ -1,0 +1,197 @@
+"""Compiling a function whole, as native code that never returns to XLA's runtime.
+
+XLA leaves scatters, matrix products and large reductions to its runtime, so those are replayed
+here as plain loops.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.custom_batching import custom_vmap
+from jax.experimental.xla_metadata import set_xla_metadata
+from jax.extend.core import JaxprEqn
+
+from fastdyna.backends import operations
+from fastdyna.backends.program import Program, bind, bodies, rescan, shape_of, while_operands
+
+Replay = Callable[[Program, list[Any]], list[Any]]
+
+RANDOM = frozenset(
+    {"random_bits", "random_fold_in", "random_seed", "random_split", "random_unwrap", "random_wrap"}
+)
+_COMBINE = {
+    "scatter": lambda old, new: new,
+    "scatter-add": lax.add,
+    "scatter-sub": lax.sub,
+    "scatter-mul": lax.mul,
+    "scatter-min": lax.min,
+    "scatter-max": lax.max,
+}
+_FOLDS = {"reduce_sum": lax.add, "reduce_max": lax.max, "reduce_min": lax.min}
+_LIBRARY_SIZE = 4096  # XLA hands a reduction this large to a library
+
+
+def compile_whole(function: Callable) -> Callable:
+    """Has XLA compile a function whole, and under `vmap`, a loop over it.
+
+    Otherwise XLA dispatches each operation of each step by itself. The attribute has no promise
+    of stability, so a test checks that it still works.
+    """
+
+    def using_every_argument(*arguments: Any) -> Any:
+        # JAX 0.10 aborts the process if nothing in the outer call takes one of its arguments.
+        return set_xla_metadata(jax.jit(function)(*arguments), inlineable="false")
+
+    @custom_vmap
+    def whole(*arguments: Any) -> Any:
+        results = jax.jit(using_every_argument)(*arguments)
+        return set_xla_metadata(results, xla_cpu_small_call="true", inlineable="false")
+
+    @whole.def_vmap
+    def _(size: int, batched: Any, *arguments: Any) -> tuple[Any, Any]:
+        def mapped(*arguments: Any) -> Any:
+            def one(i: jax.Array) -> Any:
+                def pick(x: jax.Array, is_batched: bool) -> jax.Array:
+                    return lax.dynamic_index_in_dim(x, i, keepdims=False) if is_batched else x
+
+                return function(*jax.tree.map(pick, list(arguments), list(batched)))
+
+            return lax.map(one, jnp.arange(size, dtype=jnp.uint32))
+
+        results = compile_whole(mapped)(*arguments)
+        return results, jax.tree.map(lambda _: True, results)
+
+    return whole
+
+
+@functools.partial(jax.jit, keep_unused=True)
+def _first(value: Any, *others: Any) -> Any:
+    return value | False if value.dtype == bool else value * 1
+
+
+def pin(value: Any, *after: Any) -> Any:
+    """`value`, computed once, and not before `after`. LLVM later inlines the call for free."""
+    return set_xla_metadata(_first(value, *after), inlineable="false")
+
+
+def obstacle(program: Program, nested: bool = False) -> str | None:
+    """Why a program cannot be compiled whole. XLA would only say so too late to fall back."""
+    for eqn in program.all_eqns():
+        name = eqn.primitive.name
+        if nested and name == "custom_vmap_call" and _is_whole(eqn):
+            continue
+        if name not in operations.ORDINARY | RANDOM:
+            return operations.cannot_fuse(name)
+        if name in _COMBINE and eqn.params["dimension_numbers"].operand_batching_dims:
+            return "the step has a scatter under `vmap`"
+    return None
+
+
+def _is_whole(eqn: JaxprEqn) -> bool:
+    """Whether a call is empty or comes from `compile_whole`."""
+    first = eqn.params["call"].eqns[:1]
+    return all(inner.params.get("name") == "using_every_argument" for inner in first)
+
+
+def largest_product(program: Program) -> int:
+    """The most multiplications in any one matrix product."""
+
+    def terms(eqn: JaxprEqn) -> int:
+        summed = (shape_of(eqn.invars[0])[axis] for axis in eqn.params["dimension_numbers"][0][0])
+        return math.prod(summed) * math.prod(shape_of(eqn.outvars[0]))
+
+    products = (eqn for eqn in program.all_eqns() if eqn.primitive.name == "dot_general")
+    return max(map(terms, products), default=0)
+
+
+def replay_natively(program: Program, arguments: list[Any]) -> list[Any]:
+    return program(arguments, lambda eqn, operands: apply_natively(eqn, operands, replay_natively))
+
+
+def apply_natively(eqn: JaxprEqn, operands: list[Any], replay: Replay) -> Sequence[Any]:
+    """Does an operation without XLA's runtime. `replay` does the bodies of loops and branches."""
+    name = eqn.primitive.name
+    if name in operations.CONTROL:
+        return _control(eqn, operands, replay)
+    if name in _COMBINE:
+        return [_scatter(eqn, *operands)]
+    if name == "dot_general":
+        return [_dot(eqn, *operands)]
+    if name in _FOLDS and jnp.size(operands[0]) >= _LIBRARY_SIZE:
+        axes, shape = eqn.params["axes"], shape_of(eqn.outvars[0])
+        terms = jnp.moveaxis(operands[0], axes, range(len(axes))).reshape(-1, *shape)
+        return [_fold(_FOLDS[name], lambda x: x, terms)]
+    return bind(eqn, operands)
+
+
+def _control(eqn: JaxprEqn, operands: list[Any], replay: Replay) -> Sequence[Any]:
+    programs = bodies(eqn)
+    if eqn.primitive.name == "scan":
+        return rescan(eqn, operands, lambda arguments: replay(programs[0], arguments))
+    if eqn.primitive.name == "while":
+        tested, used, carry = while_operands(eqn, operands)
+        return lax.while_loop(
+            lambda carry: replay(programs[0], [*tested, *carry])[0],
+            lambda carry: replay(programs[1], [*used, *carry]),
+            carry,
+        )
+    branches = [lambda x, program=program: replay(program, x) for program in programs]
+    return lax.switch(operands[0], branches, operands[1:])
+
+
+def _fold(combine: Callable, term: Callable, *xs: Any) -> Any:
+    """Combines `term` of the entries along the leading axis, several in each pass over memory."""
+    count = len(xs[0])
+    if count <= 16:
+        return functools.reduce(combine, (term(*(x[i] for x in xs)) for i in range(count)))
+    rest = count % 8 or 8
+    start = _fold(combine, term, *(x[:rest] for x in xs))
+    groups = [x[rest:].reshape(-1, 8, *x.shape[1:]) for x in xs]
+    return lax.scan(
+        lambda total, x: (combine(total, _fold(combine, term, *x)), None), start, groups
+    )[0]
+
+
+def _dot(eqn: JaxprEqn, *operands: Any) -> Any:
+    """A matrix product as a sum of outer products."""
+    aval: Any = eqn.outvars[0].aval
+    if not all(map(jnp.size, operands)):
+        return jnp.zeros(aval.shape, aval.dtype)
+    matrices = operations.as_matrices(eqn.params, *(jnp.asarray(x, aval.dtype) for x in operands))
+    columns = (pin(jnp.moveaxis(x, -1, 0)) for x in matrices)
+    product = _fold(jnp.add, lambda left, right: left[:, :, None] * right[:, None], *columns)
+    return pin(product).reshape(aval.shape)
+
+
+def _scatter(eqn: JaxprEqn, table: Any, indices: Any, updates: Any) -> Any:
+    """A scatter as a loop that writes one window at a time."""
+    dims, combine = eqn.params["dimension_numbers"], _COMBINE[eqn.primitive.name]
+    table, indices, updates = map(jnp.asarray, (table, indices, updates))
+    count = math.prod(indices.shape[:-1])
+    sizes = iter(updates.shape[d] for d in dims.update_window_dims)
+    window = [1 if d in dims.inserted_window_dims else next(sizes) for d in range(table.ndim)]
+    indices = indices.reshape(count, indices.shape[-1])
+    order = [d for d in range(updates.ndim) if d not in dims.update_window_dims]
+    updates = updates.transpose([*order, *dims.update_window_dims]).reshape(count, *window)
+
+    def write(table: Any, index: Any, new: Any) -> Any:
+        corner = [np.zeros((), index.dtype)] * table.ndim
+        inside = True
+        for d, i in zip(dims.scatter_dims_to_operand_dims, index, strict=True):
+            corner[d] = i
+            inside &= (i >= 0) & (i <= table.shape[d] - window[d])
+        old = lax.dynamic_slice(table, corner, window, allow_negative_indices=False)
+        new = combine(old, new)
+        if eqn.params["mode"] != lax.GatherScatterMode.CLIP:
+            new = jnp.where(inside, new, old)
+        return lax.dynamic_update_slice(table, pin(new), corner, allow_negative_indices=False)
+
+    if count == 1:
+        return write(table, indices[0], updates[0])
+    return lax.scan(lambda table, x: (write(table, *x), None), table, (indices, updates))[0]
