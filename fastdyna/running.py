@@ -57,8 +57,9 @@ def run_blocks(
         )
         if period:
             due = jnp.equal(state.slot, period)
-            learn, prepare = (partial(f, env, agent, backend) for f in (dyna.learn, dyna.prepare))
-            state = only_if(due, prepare, backend.in_one_piece(partial(only_if, due, learn), state))
+            for hook in (dyna.learn, dyna.prepare):
+                update = partial(only_if, due, partial(hook, env, agent, backend))
+                state = backend.in_one_piece(update, state)
         return state, log
 
     if steps is None:

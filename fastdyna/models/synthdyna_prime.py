@@ -22,6 +22,7 @@ from fastdyna.reservoir import slot_for
 from fastdyna.running import run_blocks
 
 HELD_OUT_ONE_IN = 10
+_CHUNK = 256  # held-out examples scored at a time, which then stay in the cache
 
 
 def synthdyna_prime_loss(
@@ -138,15 +139,24 @@ class SynthDynaPrime(GeneratorModel):
             updates, moments = optimiser.update(gradient, moments)
             return eqx.apply_updates(generator, updates), moments
 
+        def held_out_loss(generator: Generator, key: PRNGKeyArray, start: Array) -> Array:
+            def add_chunk(chunk: Array, total: Array) -> Array:
+                rows = chunk * _CHUNK + jnp.arange(_CHUNK)
+                chunk_losses = losses(generator, rows, jax.random.fold_in(key, chunk))
+                stored = rows < jnp.minimum(data.held_out, held_out_room)
+                return total + jnp.where(stored, chunk_losses, 0).sum()
+
+            return lax.fori_loop(0, -(-held_out_room // _CHUNK), add_chunk, start)
+
         def stretch(index: Array, carry: tuple) -> tuple:
             learner, best, lowest = carry
             first = index * self.validate_every
             last = jnp.minimum(first + self.validate_every, self.updates)
             updates = functools.partial(lax.fori_loop, first, last, update)
             learner = context.backend.in_one_piece(updates, learner)
-            rows = jnp.arange(held_out_room)
-            held_out = losses(learner[0], rows, jax.random.fold_in(validation_key, index))
-            loss = jnp.where(rows < data.held_out, held_out, 0).sum()
+            key = jax.random.fold_in(validation_key, index)
+            validate = functools.partial(held_out_loss, learner[0], key)
+            loss = context.backend.in_one_piece(validate, jnp.float32(0))
             return learner, *select(loss <= lowest, (learner[0], loss), (best, lowest))
 
         generator = self.new_generator(context, start_key)

@@ -21,7 +21,8 @@ from fastdyna.backends.cpu.steering import replay_steered
 from fastdyna.backends.fused import Fused, Loop
 from fastdyna.backends.program import trace
 
-_SMALL_PRODUCT = 2**17  # a larger one is worth XLA's libraries and threads
+# Sizes of a matrix product, in multiplications.
+_WORTH_OWN_KERNEL, _WORTH_THREADS = 2**17, 2**20
 
 
 class FusedCpu(Fused):
@@ -35,16 +36,19 @@ class FusedCpu(Fused):
         return sequential_vmap(run_all)(shared, each)
 
     def in_one_piece(self, update: Callable[[Carry], Carry], carry: Carry) -> Carry:
-        # Otherwise XLA hands the operations from thread to thread, which takes longer than they do.
+        # Left alone, XLA hands small operations from thread to thread, which takes longer than
+        # they do. Its libraries do so too.
         program, shapes = trace(update, carry)
         leaves = jax.tree.leaves(carry)
-        if obstacle(program, nested=True) or largest_product(program) > _SMALL_PRODUCT:
-            return jax.tree.unflatten(jax.tree.structure(shapes), program(leaves))
         changed = [i for i, var in enumerate(program.inputs) if program.outputs[i] is not var]
-        if not changed:
-            return carry
         program = dataclasses.replace(program, outputs=[program.outputs[i] for i in changed])
-        results = compile_whole(lambda leaves: replay_natively(program, leaves))(leaves)
+        size = largest_product(program)
+        if obstacle(program, nested=True) or size > _WORTH_THREADS or not changed:
+            results = program(leaves)
+        elif size > _WORTH_OWN_KERNEL:
+            results = replay_natively(program, leaves)
+        else:
+            results = compile_whole(lambda leaves: replay_natively(program, leaves))(leaves)
         for i, leaf in zip(changed, results, strict=True):
             leaves[i] = leaf
         return jax.tree.unflatten(jax.tree.structure(shapes), leaves)
