@@ -52,20 +52,21 @@ def main(argv: list[str] | None = None) -> None:
     from fastdyna.experiments.reporting import publish, report
 
     display, plots = Display(), not options.no_plots
-    if options.out and folders.is_finished(options.out, config, options.backend):
-        display.note(f"{options.out} already holds this experiment, so nothing is run")
-        report(options.out, plots=plots, as_json=options.json)
-        return
-    folders.ensure_writable(options.out or folders.DEFAULT_PARENT)
+    with folders.claim(options.out, config, options.backend) as claim:
+        if claim.finished:
+            display.note(f"{claim.folder} already holds this experiment, so nothing is run")
+            report(claim.folder, plots=plots, as_json=options.json)
+            return
 
-    from fastdyna.experiments.jax_settings import configure_jax
-    from fastdyna.experiments.runner import run_experiment
+        from fastdyna.experiments.jax_settings import configure_jax
+        from fastdyna.experiments.runner import run_experiment
 
-    configure_jax()
-    results = run_experiment(config, backend=options.backend, display=display)
-    folder = options.out or folders.new_folder(folders.DEFAULT_PARENT)
-    publish(results, folder, plots=plots, as_json=options.json)
-    display.note(f"results are in {folder}")
+        configure_jax()
+        results = run_experiment(
+            config, backend=options.backend, display=display, checkpoints=claim.checkpoints
+        )
+        publish(results, claim.folder, plots=plots, as_json=options.json)
+    display.note(f"results are in {claim.folder}")
 
 
 if __name__ == "__main__":

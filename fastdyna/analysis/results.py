@@ -17,8 +17,26 @@ class Samples(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Scores:
+    """All that a search needs of one agent's runs."""
+
+    msre: Float[np.ndarray, " runs"]
+    failed: Bool[np.ndarray, " runs"]
+    steps: Int[np.ndarray, " runs"]
+    total_reward: Float[np.ndarray, " runs"] | None
+    """Undiscounted; only with a budget in steps."""
+    backend: str
+    compile_seconds: float
+    run_seconds: float
+
+
+@dataclass(frozen=True)
 class AgentResults:
-    """All runs of one agent. Episodes after a run's failure have return 0 and length 0."""
+    """All runs of one agent. An episode that a run did not complete has return 0 and length 0.
+
+    With a budget in steps there are as many columns as the most episodes that a run completed,
+    and one more if a run failed or completed none.
+    """
 
     returns: Float[np.ndarray, "runs episodes"]
     lengths: Int[np.ndarray, "runs episodes"]
@@ -31,6 +49,23 @@ class AgentResults:
     backend: str
     compile_seconds: float
     run_seconds: float
+    cumulative_reward: Float[np.ndarray, "runs steps"] | None = None
+    """The undiscounted total after each step; only with a budget in steps."""
+
+    def scores(self, eval_episodes: int) -> Float[np.ndarray, " runs"]:
+        """Each run's mean squared return error (MSRE) over its last `eval_episodes` episodes.
+
+        With a budget in steps those are the last that it completed. A run that failed or
+        completed none scores the error of a return of 0, which its unfinished episodes hold.
+        """
+        if self.cumulative_reward is None:
+            return self.errors[:, -eval_episodes:].mean(axis=1, dtype=np.float64)
+        completed = np.count_nonzero(self.lengths, axis=1)
+        windows = (
+            errors[-1:] if failed or not count else errors[:count][-eval_episodes:]
+            for errors, count, failed in zip(self.errors, completed, self.failed, strict=True)
+        )
+        return np.array([window.mean(dtype=np.float64) for window in windows])
 
 
 @dataclass(frozen=True)

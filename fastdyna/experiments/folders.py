@@ -1,17 +1,69 @@
 """Chooses and checks the folder that receives an experiment's results."""
 
+import json
+import shutil
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+import filelock
 
 from fastdyna.errors import InputError
 from fastdyna.experiments import storage
 
 DEFAULT_PARENT = Path("results")
+EXPERIMENT = "experiment.json"
+CHECKPOINTS = "checkpoints"
+
+
+class Claim(NamedTuple):
+    folder: Path
+    finished: bool
+    """Whether the folder already holds the results. Then nothing may be stored in it."""
+
+    @property
+    def checkpoints(self) -> Path:
+        return self.folder / CHECKPOINTS
+
+
+@contextmanager
+def claim(out: Path | None, config: dict[str, Any], backend: str = "auto") -> Iterator[Claim]:
+    """The folder `out`, or a new one, for this process alone and for this config, which is JSON.
+
+    The experiment is finished once the folder has its summary, and the checkpoints then go.
+    """
+    if out and _check_holds(out, config, backend):
+        yield Claim(out, finished=True)
+        return
+    ensure_writable(out or DEFAULT_PARENT)
+    folder = out or new_folder(DEFAULT_PARENT)
+    with _locked(folder):
+        # Another process may have come and gone since the first look.
+        claimed = Claim(folder, _check_holds(folder, config, backend))
+        if not claimed.finished:
+            with storage.atomic_write(folder / EXPERIMENT) as file:
+                file.write(json.dumps({"config": config, "backend": backend}, indent=2).encode())
+        try:
+            yield claimed
+        finally:
+            if (folder / storage.SUMMARY).exists():
+                shutil.rmtree(claimed.checkpoints, ignore_errors=True)
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    try:
+        held = filelock.FileLock(folder / CHECKPOINTS / "lock").acquire(blocking=False)
+    except filelock.Timeout:
+        raise InputError(
+            f"another process is working in {folder}; wait for it, or choose another --out"
+        ) from None
+    with held:
+        yield
 
 
 def ensure_writable(folder: Path) -> None:
@@ -25,7 +77,7 @@ def ensure_writable(folder: Path) -> None:
 
 
 def new_folder(parent: Path) -> Path:
-    """A folder named after the time. Jobs that end in the same second each get their own."""
+    """A folder named after the time. Jobs that start in the same second each get their own."""
     stamp, attempts = time.strftime("%Y-%m-%d_%H-%M-%S"), count(2)
     folder = parent / stamp
     while True:
@@ -35,18 +87,25 @@ def new_folder(parent: Path) -> Path:
         folder = parent / f"{stamp}_{next(attempts)}"
 
 
-def is_finished(folder: Path, config: dict[str, Any], backend: str) -> bool:
-    """Whether `folder` already holds this experiment. One that holds another is refused."""
-    stored = storage.stored_config(folder)
+def _check_holds(folder: Path, config: dict[str, Any], backend: str) -> bool:
+    """Whether `folder` holds this experiment, finished. One that holds another is refused."""
+    finished, path = storage.stored_config(folder), folder / EXPERIMENT
+    stored, asked = finished, None
+    if path.exists():
+        with storage.reading(path):
+            experiment = json.loads(path.read_bytes())
+            stored, asked = experiment["config"], experiment["backend"]
     if stored is None:
         return False
-    difference = next(_differences(stored, config), None)
-    if not difference and backend != "auto":
-        used = {agent.backend for agent in storage.load(folder).agents.values()}
-        difference = None if used == {backend} else f"it was not run with --backend {backend}"
+    difference = next(_differences(stored, json.loads(json.dumps(config))), None)
+    if not difference and backend != asked:
+        if finished is None:
+            difference = f"it was started with --backend {asked}"
+        elif backend != "auto" and storage.stored_backends(folder) != {backend}:
+            difference = f"it was not run with --backend {backend}"
     if difference:
         raise InputError(f"{folder} holds another experiment ({difference}); choose another --out")
-    return True
+    return finished is not None
 
 
 def _differences(stored: Any, wanted: Any, keys: tuple[str, ...] = ()) -> Iterator[str]:

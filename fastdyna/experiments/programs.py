@@ -25,6 +25,7 @@ class Batch(eqx.Module):
     returns: Float[Array, "runs episodes"]
     lengths: Int[Array, "runs episodes"]
     errors: Float[Array, "runs episodes"]
+    cumulative_reward: Float[Array, "runs steps"] | None
     steps: Int[Array, " runs"]
     failed: Bool[Array, " runs"]
     samples: tuple[Array, ...] | None
@@ -33,7 +34,7 @@ class Batch(eqx.Module):
     fallback: str | None = eqx.field(static=True)
 
 
-@jax.jit(static_argnames=("width", "episodes", "backend"))
+@jax.jit(static_argnames=("width", "episodes", "steps", "backend"))
 def _simulate_batch(
     env: PyTree,
     agent: PyTree,
@@ -41,19 +42,21 @@ def _simulate_batch(
     first_run: UInt32[Array, ""],
     *,
     width: int,
-    episodes: int,
+    episodes: int | None,
+    steps: int | None,
     backend: Any,
 ) -> Batch:
     root = jax.random.key(seed)
     indices = first_run + jnp.arange(width, dtype=jnp.uint32)
     keys = jax.vmap(lambda index: jax.random.fold_in(root, index))(indices)
-    result = fastdyna.simulate(env, agent, keys, episodes=episodes, backend=backend)
+    result = fastdyna.simulate(env, agent, keys, episodes=episodes, steps=steps, backend=backend)
     first_state = jax.tree.map(lambda leaf: leaf[0], result.state)
     sample_key = jax.random.fold_in(root, SAMPLE_STREAM)
     return Batch(
         returns=result.returns,
         lengths=result.lengths,
         errors=result.errors,
+        cumulative_reward=result.cumulative_reward,
         steps=result.steps,
         failed=result.failed,
         samples=fastdyna.sample_model(env, agent, first_state, sample_key, MODEL_SAMPLES),
@@ -107,7 +110,9 @@ def signature(agent: PyTree) -> Hashable:
     return structure, tuple(jax.typeof(leaf) for leaf in leaves)
 
 
-def lower(env: PyTree, agent: PyTree, *, runs: int, episodes: int, backend: str) -> LoweredProgram:
+def lower(
+    env: PyTree, agent: PyTree, *, runs: int, episodes: int | None, steps: int | None, backend: str
+) -> LoweredProgram:
     """A program for one run where cores share the work, and for all runs at once elsewhere."""
     start = time.perf_counter()
 
@@ -115,7 +120,7 @@ def lower(env: PyTree, agent: PyTree, *, runs: int, episodes: int, backend: str)
         zero = np.uint32(0)
         try:
             return _simulate_batch.trace(
-                env, agent, zero, zero, width=width, episodes=episodes, backend=backend
+                env, agent, zero, zero, width=width, episodes=episodes, steps=steps, backend=backend
             )
         except fastdyna.Unsupported as error:
             raise InputError(f"--backend {backend}: {error}") from error

@@ -10,6 +10,7 @@ from collections.abc import Callable, Hashable
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from dataclasses import replace
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -17,7 +18,7 @@ import numpy as np
 from jaxtyping import PyTree
 
 import fastdyna
-from fastdyna.analysis.results import AgentResults, Results, Samples
+from fastdyna.analysis.results import AgentResults, Results, Samples, Scores
 from fastdyna.errors import InputError
 from fastdyna.experiments import machine
 from fastdyna.experiments.programs import Program, device_memory_bytes, lower, signature
@@ -27,9 +28,17 @@ PACKAGES = ("fastdyna", "jax", "jaxlib", "equinox", "optax", "numpy")
 
 
 def run_experiment(
-    config: dict[str, Any], *, backend: str = "auto", display: Display | None = None
+    config: dict[str, Any],
+    *,
+    backend: str = "auto",
+    display: Display | None = None,
+    checkpoints: Path | None = None,
+    first_run: int = 0,
 ) -> Results:
-    """Simulate every agent of a resolved config."""
+    """Simulate every agent of a resolved config, in the runs from `first_run` on.
+
+    Any number of calls may share one folder of `checkpoints`.
+    """
     display = display or Display(quiet=True)
     env = fastdyna.make_env(**config["env"])
     agents = {label: fastdyna.make_agent(**table) for label, table in config["agents"].items()}
@@ -42,9 +51,27 @@ def run_experiment(
         if program.layout.fallback:
             display.note(f"{label} runs on the scan back end: {program.layout.fallback}")
         with display.bar(label, config["runs"], "runs") as advance:
-            results[label] = _run_agent(program, env, agent, config, threads[label], advance)
+            results[label] = _run_agent(
+                program, env, agent, config, first_run, threads[label], advance
+            )
         display.note(_describe(label, results[label]))
     return Results(config, results, list(getattr(env, "layout", ())), _provenance())
+
+
+def score_experiment(config: dict[str, Any], **options: Any) -> dict[str, Scores]:
+    """Like `run_experiment`, with the same arguments, but keeps only each run's scores."""
+    return {
+        label: Scores(
+            agent.scores(config["eval_episodes"]),
+            agent.failed,
+            agent.steps,
+            None if agent.cumulative_reward is None else agent.cumulative_reward[:, -1],
+            agent.backend,
+            agent.compile_seconds,
+            agent.run_seconds,
+        )
+        for label, agent in run_experiment(config, **options).agents.items()
+    }
 
 
 def _compile_all(
@@ -67,7 +94,8 @@ def _compile_all(
                 env,
                 agents[label],
                 runs=config["runs"],
-                episodes=config["episodes"],
+                episodes=config.get("episodes"),
+                steps=config.get("steps"),
                 backend=backend,
             )
             compiling[label] = pool.submit(lowered.compile)
@@ -98,10 +126,11 @@ def _run_agent(
     env: PyTree,
     agent: PyTree,
     config: dict[str, Any],
+    offset: int,
     threads: int,
     advance: Callable[[int], None],
 ) -> AgentResults:
-    runs, shape = config["runs"], (config["runs"], config["episodes"])
+    runs, shape = config["runs"], (config["runs"], config.get("episodes") or config["steps"])
     arrays: dict[str, Any] = {
         "returns": np.empty(shape, program.layout.returns.dtype),
         "lengths": np.empty(shape, program.layout.lengths.dtype),
@@ -109,11 +138,13 @@ def _run_agent(
         "steps": np.empty(runs, np.int64),
         "failed": np.empty(runs, bool),
     }
+    if "steps" in config:
+        arrays["cumulative_reward"] = np.empty(shape, np.float32)
     samples = None
 
     def run_batch(first_run: int) -> None:
         nonlocal samples
-        batch = program(env, agent, config["seed"], first_run)
+        batch = program(env, agent, config["seed"], offset + first_run)
         for name, array in arrays.items():
             array[first_run : first_run + program.width] = getattr(batch, name)
         if first_run == 0 and batch.samples is not None:
@@ -122,6 +153,9 @@ def _run_agent(
 
     start = time.perf_counter()
     _for_each(run_batch, range(0, runs, program.width), threads)
+    if "steps" in config:
+        kept = max(1, np.count_nonzero(arrays["lengths"], axis=1).max())
+        arrays |= {name: arrays[name][:, :kept] for name in ("returns", "lengths", "errors")}
     return AgentResults(
         **arrays,
         samples=samples,

@@ -46,25 +46,40 @@ def save(results: Results, summary: Summary, folder: Path) -> None:
 def load(folder: Path) -> Results:
     """The experiment that `save` stored in a folder."""
     summary = _read_summary(folder)
-    with _reading(folder / SUMMARY):
+    with reading(folder / SUMMARY):
         config, maze = summary["config"], summary["maze"]
-        shape = (config["runs"], config["episodes"])
+        shape = (config["runs"], _budget(config))
         provenance = {key: summary[key] for key in ("versions", "device")}
         scalars = {
             label: {name: summary["agents"][label][name] for name in _SCALARS}
             for label in config["agents"]
         }
     path = folder / EPISODES
-    with _reading(path), path.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
+    with reading(path), path.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
         agents = {label: _agent(arrays, label, scalars[label]) for label in scalars}
-    if any(agent.errors.shape != shape for agent in agents.values()):
+    if any(_budgeted(agent, config).shape != shape for agent in agents.values()):
         raise InputError(f"{path} does not hold the runs and episodes that {SUMMARY} describes")
     return Results(config, agents, maze, provenance)
+
+
+def _budget(config: dict[str, Any]) -> int:
+    return config["steps"] if "steps" in config else config["episodes"]
+
+
+def _budgeted(agent: AgentResults, config: dict[str, Any]) -> np.ndarray:
+    """The array that has a column for each unit of the budget."""
+    return np.asarray(agent.cumulative_reward) if "steps" in config else agent.errors
 
 
 def stored_config(folder: Path) -> dict[str, Any] | None:
     """The config of the finished experiment in a folder, or None if it holds none."""
     return _read_summary(folder)["config"] if (folder / SUMMARY).exists() else None
+
+
+def stored_backends(folder: Path) -> set[str]:
+    """The back ends that the finished experiment in a folder ran on."""
+    with reading(folder / SUMMARY):
+        return {agent["backend"] for agent in _read_summary(folder)["agents"].values()}
 
 
 def as_json(summary: Summary) -> str:
@@ -89,6 +104,8 @@ def _arrays(results: Results) -> dict[str, Any]:
     arrays: dict[str, Any] = {}
     for label, agent in results.agents.items():
         arrays |= {f"{label}/{name}": getattr(agent, name) for name in _ARRAYS}
+        if agent.cumulative_reward is not None:
+            arrays[f"{label}/cumulative_reward"] = agent.cumulative_reward
         if agent.samples is not None:
             arrays |= dict(zip(_sample_keys(label), agent.samples, strict=True))
     return arrays
@@ -98,6 +115,7 @@ def _agent(arrays: np.lib.npyio.NpzFile, label: str, scalars: dict[str, Any]) ->
     keys = _sample_keys(label)
     samples = Samples(*(arrays[key] for key in keys)) if keys[0] in arrays else None
     fields: dict[str, Any] = {name: arrays[f"{label}/{name}"] for name in _ARRAYS}
+    fields["cumulative_reward"] = arrays.get(f"{label}/cumulative_reward")
     return AgentResults(**fields, **scalars, samples=samples)
 
 
@@ -120,14 +138,14 @@ def _runs_csv(results: Results, summary: Summary) -> str:
 
 def _read_summary(folder: Path) -> Summary:
     path = folder / SUMMARY
-    with _reading(path):
+    with reading(path):
         summary = json.loads(path.read_bytes())
         version = summary["format_version"]
     if version != FORMAT_VERSION:
         raise InputError(
             f"{path} has format {version!r}, but this fastdyna reads format {FORMAT_VERSION}"
         )
-    with _reading(path):
+    with reading(path):
         _check_config(summary["config"])
     return summary
 
@@ -135,14 +153,14 @@ def _read_summary(folder: Path) -> Summary:
 def _check_config(config: dict[str, Any]) -> None:
     """Touch what the tables and figures need, so that a fault is blamed on the file."""
     kinds = [table["kind"] for table in config["agents"].values()]
-    counts = [config[key] for key in ("runs", "episodes", "eval_episodes")]
-    counts += [config["env"]["switch_every"], len(kinds)]
+    counts = [config[key] for key in ("runs", "eval_episodes")]
+    counts += [_budget(config), len(config["env"]), len(kinds)]
     if not all(isinstance(count, int) and count > 0 for count in counts):
         raise ValueError("its config has no agents, or a count that is not a positive integer")
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def reading(path: Path) -> Iterator[None]:
     """Turn any fault in a stored file into a message that names it."""
     try:
         yield
