@@ -23,9 +23,9 @@ def read(table: Array | np.ndarray, *index: ArrayLike) -> Array:
     return lax.dynamic_slice(table, _corner(table, index), (1,) * len(index) + rest).reshape(rest)
 
 
-def write(table: Array, value: Array, *index: ArrayLike) -> Array:
+def write(table: Array, value: ArrayLike, *index: ArrayLike) -> Array:
     """`table.at[index].set(value)`, a little faster, for an index that is in range."""
-    value = value.astype(table.dtype).reshape((1,) * len(index) + value.shape)
+    value = jnp.asarray(value).astype(table.dtype).reshape((1,) * len(index) + jnp.shape(value))
     return lax.dynamic_update_slice(table, value, _corner(table, index))
 
 

@@ -151,7 +151,7 @@ def advance(
         episodes=state.episodes + ended,
         cuts=cuts,
         diverged=diverged,
-        failed=diverged | (cuts >= env.max_cuts) | (steps >= MAX_STEPS),
+        failed=diverged | (cuts >= env.max_cuts) | (steps >= MAX_STEPS) | model.has_failed(memory),
     )
     return state, Event(transition, world, episode, ended)
 

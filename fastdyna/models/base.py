@@ -4,7 +4,7 @@ import abc
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import equinox as eqx
-from jaxtyping import Array, Int, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Int, PRNGKeyArray
 
 from fastdyna.backends.base import Backend
 from fastdyna.envs.base import World
@@ -67,4 +67,12 @@ class Model(eqx.Module):
 
     def prepare(self, memory: Memory, context: Context, key: PRNGKeyArray) -> Any:
         """Work for `sample` done in bulk: a pytree with leading axes [period, planning steps]."""
+        return None
+
+    def has_failed(self, memory: Memory) -> ArrayLike:
+        """Whether the run must stop, as when a log is full. It is asked after every step."""
+        return False
+
+    def diagnostics(self, memory: Memory, context: Context) -> Any:
+        """What a snapshot keeps of the model: any pytree of arrays, from any JAX code."""
         return None

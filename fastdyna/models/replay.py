@@ -1,0 +1,56 @@
+"""All Experience Dyna for any environment: a log of transitions, sampled uniformly."""
+
+import operator
+from typing import Any, Literal, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, ArrayLike, Int, PRNGKeyArray
+
+from fastdyna.arrays import read, write
+from fastdyna.models.base import Context, Model
+from fastdyna.randomness import Words, below
+from fastdyna.transition import Transition
+
+
+class Log(NamedTuple):
+    packed: Any
+    seen: Int[Array, ""]
+
+
+class Replay(Model):
+    """Keeps `capacity` transitions. One more fails the run, or with "forget", drops the oldest."""
+
+    capacity: int = eqx.field(static=True, default=1_000_000, converter=operator.index)
+    when_full: Literal["fail", "forget"] = eqx.field(static=True, default="fail")
+
+    def __check_init__(self) -> None:
+        if not 1 <= self.capacity < 2**31:
+            raise ValueError(f"capacity must be from 1 to {2**31 - 1:,}, not {self.capacity:,}")
+        if self.when_full not in ("fail", "forget"):
+            raise ValueError(f"when_full must be 'fail' or 'forget', not {self.when_full!r}")
+
+    def init(self, context: Context, key: PRNGKeyArray) -> Log:
+        blank = context.env.pack(context.env.blank_transition())
+        packed = jax.tree.map(
+            lambda x: jnp.zeros_like(x, shape=(self.capacity, *jnp.shape(x))), blank
+        )
+        return Log(packed, jnp.int32(0))
+
+    def observe(self, memory: Log, context: Context, transition: Transition) -> Log:
+        slot, new = lax.rem(memory.seen, jnp.int32(self.capacity)), context.env.pack(transition)
+        packed = jax.tree.map(lambda log, x: write(log, x, slot), memory.packed, new)
+        return Log(packed, memory.seen + 1)
+
+    def sample(self, memory: Log, context: Context, noise: Words) -> tuple[Log, Transition]:
+        slot = below(noise[0], jnp.minimum(memory.seen, self.capacity))
+        transition = context.env.unpack(jax.tree.map(lambda log: read(log, slot), memory.packed))
+        return memory, transition._replace(weight=(memory.seen > 0).astype(jnp.float32))
+
+    def has_failed(self, memory: Log) -> ArrayLike:
+        return memory.seen > self.capacity if self.when_full == "fail" else False
+
+    def diagnostics(self, memory: Log, context: Context) -> dict[str, Array]:
+        return {"stored": jnp.minimum(memory.seen, self.capacity)}
