@@ -6,9 +6,12 @@ from typing import Any
 
 from fastdyna import settings
 from fastdyna.dyna import Dyna
+from fastdyna.envs import classic, gridworld
 from fastdyna.envs.base import Environment
 from fastdyna.envs.tmaze import TMaze
 from fastdyna.models.base import Model
+from fastdyna.models.dyna_q import DynaQ
+from fastdyna.models.dyna_q_plus import DynaQPlus
 from fastdyna.models.experience import (
     Experience,
     expected_next_state,
@@ -17,8 +20,11 @@ from fastdyna.models.experience import (
 )
 from fastdyna.models.null import NullModel
 from fastdyna.models.oracle import Oracle
+from fastdyna.models.prioritized_sweeping import PrioritizedSweeping
 from fastdyna.models.synthdyna import SynthDyna
 from fastdyna.models.synthdyna_prime import SynthDynaPrime
+from fastdyna.settings.agents import ModelSettings
+from fastdyna.settings.imports import instantiate
 from fastdyna.traced import check_values
 
 _MODELS: dict[str, Callable[..., Model]] = {
@@ -31,21 +37,49 @@ _MODELS: dict[str, Callable[..., Model]] = {
     "notns_expectation": lambda: Experience(no_terminal_next_state, expected_next_state),
     "synthdyna_prime": SynthDynaPrime,
     "synthdyna": SynthDyna,
+    "dyna_q": DynaQ,
+    "dyna_q_plus": DynaQPlus,
+    "prioritized_sweeping": PrioritizedSweeping,
 }
-_ENVIRONMENTS: dict[str, Callable[..., Environment]] = {"tmaze": TMaze}
+_ENVIRONMENTS: dict[str, Callable[..., Environment]] = {
+    "tmaze": TMaze,
+    "gridworld": gridworld.from_settings,
+    "dyna_maze": classic.dyna_maze,
+    "blocking_maze": classic.blocking_maze,
+    "shortcut_maze": classic.shortcut_maze,
+}
 
 
-def make_agent(kind: str, **values: Any) -> Dyna:
-    """A built-in agent, with `values` in place of its defaults. Real values may be traced."""
+def make_agent(kind: str | Model, **values: Any) -> Dyna:
+    """An agent, with `values` in place of its defaults. Real values may be traced.
+
+    `kind` is a built-in name, a `Model`, or the import path `package.module:Class` of one.
+    """
+    if isinstance(kind, Model):
+        return _agent(lambda: kind, **check_values(ModelSettings.model_validate, values))
+    if not isinstance(kind, str):
+        raise ValueError(f"kind must be a name or an instance of fastdyna.Model, not {kind!r}")
     values = check_values(functools.partial(settings.agent_settings, kind), values)
-    alpha, epsilon, beta = values.pop("alpha"), values.pop("epsilon"), values.pop("beta", None)
-    planning_steps = values.pop("planning_steps", 0)
-    model = _MODELS[kind](**values)
-    return Dyna(model, alpha, alpha if beta is None else beta, epsilon, planning_steps)
+    return _agent(_MODELS.get(kind) or functools.partial(instantiate, kind, Model), **values)
+
+
+def _agent(
+    make_model: Callable[..., Model],
+    /,
+    alpha: Any,
+    epsilon: Any,
+    beta: Any = None,
+    planning_steps: int = 0,
+    **values: Any,
+) -> Dyna:
+    beta = alpha if beta is None else beta
+    return Dyna(make_model(**values), alpha, beta, epsilon, planning_steps)
 
 
 def make_env(name: str, **values: Any) -> Environment:
-    """A built-in environment, with `values` in place of its defaults."""
+    """An environment by name or import path, with `values` in place of its defaults."""
+    if settings.is_import_path(name):
+        return instantiate(name, Environment, **values)
     if name not in _ENVIRONMENTS:
         raise ValueError(settings.unknown("environment", name, _ENVIRONMENTS))
     return _ENVIRONMENTS[name](**values)

@@ -9,7 +9,7 @@ import pydantic
 
 from fastdyna.settings import Settings
 
-_TRACED_COUNTS = ("switch_every", "max_steps")
+_TRACED_COUNTS = ("switch_every", "switch_after", "every", "max_steps")
 
 
 def check_values(
@@ -26,7 +26,7 @@ def check_values(
         if name not in traced
     }
     try:
-        checked = dict(validate(plain | dict.fromkeys(traced, 1)))
+        checked = validate(plain | dict.fromkeys(traced, 1.0)).model_dump()
     except pydantic.ValidationError as error:
         problem = error.errors()[0]
         message = problem["msg"].removeprefix("Value error, ")

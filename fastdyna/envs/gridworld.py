@@ -1,18 +1,20 @@
 """Slippery mazes whose rewards, walls and start may change on a schedule."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from fastdyna.arrays import as_real, as_whole, read
 from fastdyna.envs import maps
 from fastdyna.envs.base import FiniteEnvironment
 from fastdyna.envs.schedule import Clock, Schedule
 from fastdyna.randomness import Words, uniform
+from fastdyna.settings.envs import GridWorldSettings, MazeSettings, regimes_from
+from fastdyna.traced import check_values
 from fastdyna.transition import Transition
 
 
@@ -22,7 +24,11 @@ class Position(NamedTuple):
 
 
 class GridWorld(FiniteEnvironment):
-    """Actions are up, right, down and left. With probability `slip` a uniform one is taken."""
+    """A maze from one map and its `rewards`, or from `Regime`s and the `Schedule` they follow.
+
+    Takes `slip`, `discount` and `max_steps`, which may be traced. Actions are up, right, down and
+    left. With probability `slip` a uniform one is taken instead.
+    """
 
     slip: Array
     discount: Array
@@ -37,15 +43,23 @@ class GridWorld(FiniteEnvironment):
 
     def __init__(
         self,
-        regimes: Sequence[maps.Regime],
-        schedule: Schedule,
+        regimes: str | maps.Regime | Sequence[maps.Regime],
+        schedule: Schedule | None = None,
         *,
-        slip: ArrayLike,
-        discount: ArrayLike,
-        max_steps: ArrayLike,
+        rewards: Mapping[str, float] | None = None,
+        **values: Any,
     ) -> None:
-        self.slip, self.discount = as_real(slip), as_real(discount)
-        self.max_steps, self.schedule = as_whole(max_steps), schedule
+        if isinstance(regimes, str):
+            regimes = maps.Regime(regimes, rewards)
+        elif rewards is not None:
+            raise ValueError("rewards goes with a map; give each Regime its own")
+        regimes = [regimes] if isinstance(regimes, maps.Regime) else list(regimes)
+        if not isinstance(schedule, Schedule | None):
+            raise ValueError(f"schedule must be a Schedule(every), not {schedule!r}")
+        maps.check_regimes(regimes, scheduled=schedule is not None)
+        values = check_values(MazeSettings.model_validate, values)
+        self.slip, self.discount = as_real(values["slip"]), as_real(values["discount"])
+        self.max_steps, self.schedule = as_whole(values["max_steps"]), schedule or Schedule(1)
         self.tables, self.layout = maps.tabulate(regimes), maps.layout(regimes)
         self.num_regimes, self.num_features, self.num_actions = self.tables.outcome.shape
         self.num_outcomes = self.tables.next_state.shape[1]
@@ -114,3 +128,11 @@ class GridWorld(FiniteEnvironment):
         delays = jnp.asarray(self.tables.goal_distance - 1, jnp.float32)
         returns = self.tables.goal_reward * self.discount**delays
         return read(returns.max(axis=1), world.clock.regime)
+
+
+def from_settings(**values: Any) -> GridWorld:
+    """The maze that the keys of a config describe."""
+    values = check_values(GridWorldSettings.model_validate, values)
+    schedule = values.pop("schedule")
+    drawn = (values.pop(key) for key in ("map", "rewards", "regimes"))
+    return GridWorld(regimes_from(*drawn), schedule and Schedule(**schedule), **values)

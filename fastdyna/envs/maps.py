@@ -1,41 +1,56 @@
 """Mazes drawn as text, and the tables that follow from them. Nothing here imports JAX."""
 
+import numbers
 import textwrap
 from collections import deque
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
 
 Cell = tuple[int, int]
 WALL, FLOOR, START = "#", ".", "S"
 MOVES = ((-1, 0), (0, 1), (1, 0), (0, -1))  # up, right, down, left
+MAX_CELLS, MAX_REGIMES = 250_000, 64
+MAX_REWARD = 1e18  # its square must fit in float32
+
+
+def rows_of(drawing: str) -> tuple[str, ...]:
+    """The rows of a map, without its indentation, trailing spaces or blank lines around it."""
+    lines = (line.rstrip() for line in drawing.removeprefix("\ufeff").splitlines())
+    return tuple(textwrap.dedent("\n".join(lines)).strip("\n").splitlines())
 
 
 class Regime:
     """One arrangement of a maze.
 
-    In `drawing`, `#` is a wall, `.` is floor and `S` is the start. Any other mark is a goal,
-    which ends the episode and pays its entry in `rewards`.
+    In `map`, `#` is a wall, `.` is floor and `S` is the start. Any other mark is a goal, which
+    ends the episode and pays its entry in `rewards`. By default `G` pays 1.
     """
 
-    def __init__(self, drawing: str, rewards: Mapping[str, float]) -> None:
-        self.rows = tuple(
-            row.rstrip() for row in textwrap.dedent(drawing).strip("\r\n").rstrip().splitlines()
-        )
+    def __init__(self, map: str, rewards: Mapping[str, float] | None = None) -> None:
+        if not isinstance(map, str):
+            raise ValueError(f"a map must be one string with a line for each row, not {map!r}")
+        rewards = _checked_rewards({"G": 1} if rewards is None else rewards)
+        self.rows = rows_of(map)
+        _check_size(sum(len(row) for row in self.rows))
         self.marks = {(r, c): m for r, row in enumerate(self.rows) for c, m in enumerate(row)}
         self.floor = {cell for cell, mark in self.marks.items() if mark in (FLOOR, START)}
-        self.goals = {
-            cell: float(rewards[mark]) for cell, mark in self.marks.items() if mark in rewards
-        }
-        self.start = next(cell for cell, mark in self.marks.items() if mark == START)
+        self.goals = {cell: rewards[mark] for cell, mark in self.marks.items() if mark in rewards}
+        self._check_drawing()
+        self.start = self._only_start()
+        self.distances = self._distances()
+        self._check_goals()
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.rows), len(self.rows[0])
 
     def move(self, cell: Cell, direction: int) -> Cell:
         target = cell[0] + MOVES[direction][0], cell[1] + MOVES[direction][1]
         return cell if self.marks.get(target, WALL) == WALL else target
 
-    def distances(self) -> dict[Cell, int]:
+    def _distances(self) -> dict[Cell, int]:
         """The fewest steps from the start to each cell that can be reached."""
         steps, frontier = {self.start: 0}, deque([self.start])
         while frontier:
@@ -47,17 +62,100 @@ class Regime:
                         frontier.append(target)
         return steps
 
+    def endings(self) -> list[tuple[int, float]]:
+        """The length and the reward of the shortest episode to each goal."""
+        endings = [(self.distances[cell], reward) for cell, reward in self.goals.items()]
+        moves = (self.move(self.start, direction) for direction in range(len(MOVES)))
+        if max(self.goals.values()) < 0 and not self.floor.isdisjoint(moves):
+            endings.append((1, 0.0))  # it is best never to arrive
+        return endings
+
+    def _check_drawing(self) -> None:
+        for number, row in enumerate(self.rows):
+            if len(row) != len(self.rows[0]):
+                raise ValueError(
+                    f"the map is ragged: row {number}, {row!r}, has {len(row)} cells"
+                    f" and row 0 has {len(self.rows[0])}"
+                )
+        for cell, mark in self.marks.items():
+            if mark not in (WALL, FLOOR, START) and cell not in self.goals:
+                raise ValueError(
+                    f"the map has an unknown mark {mark!r} at {_place(cell)};"
+                    f" use {WALL!r}, {FLOOR!r}, {START!r} or a goal that is named in rewards"
+                )
+
+    def _only_start(self) -> Cell:
+        starts = [cell for cell, mark in self.marks.items() if mark == START]
+        if not starts:
+            raise ValueError(f"the map has no start; mark one cell {START!r}")
+        if len(starts) > 1:
+            raise ValueError(
+                f"the map has more than one start: at {_place(starts[0])} and {_place(starts[1])}"
+            )
+        return starts[0]
+
+    def _check_goals(self) -> None:
+        if not self.goals:
+            raise ValueError("the map has no goal; mark a cell 'G', or as named in rewards")
+        for cell in self.goals:
+            if cell not in self.distances:
+                raise ValueError(
+                    f"the map's goal {self.marks[cell]!r} at {_place(cell)} cannot be reached"
+                    f" from the start at {_place(self.start)}"
+                )
+
+
+def _place(cell: Cell) -> str:
+    return f"row {cell[0]}, column {cell[1]}"
+
+
+def _checked_rewards(rewards: Mapping[str, float]) -> dict[str, float]:
+    for mark, reward in rewards.items():
+        if not isinstance(mark, str) or len(mark.strip()) != 1 or mark in (WALL, FLOOR, START):
+            raise ValueError(
+                f"rewards: a goal is one character other than {WALL!r}, {FLOOR!r} and {START!r},"
+                f" not {mark!r}"
+            )
+        if not isinstance(reward, numbers.Real) or not abs(float(reward)) <= MAX_REWARD:
+            raise ValueError(
+                f"rewards: {mark} must be a plain number from {-MAX_REWARD:g} to {MAX_REWARD:g},"
+                f" not {reward!r}"
+            )
+    return {mark: float(reward) for mark, reward in rewards.items()}
+
+
+def _check_size(cells: int) -> None:
+    if cells > MAX_CELLS:
+        raise ValueError(f"a maze may have {MAX_CELLS:_} cells over all its maps, not {cells:_}")
+
+
+def check_regimes(regimes: Sequence[Regime], scheduled: bool) -> None:
+    """Refuses regimes that do not make one maze."""
+    if not 1 <= len(regimes) <= MAX_REGIMES:
+        raise ValueError(f"a maze has 1 to {MAX_REGIMES} regimes, not {len(regimes)}")
+    if not all(isinstance(regime, Regime) for regime in regimes):
+        raise ValueError("give a map as one string, or a list of Regime(map, rewards)")
+    _check_size(sum(len(regime.marks) for regime in regimes))
+    for number, regime in enumerate(regimes):
+        if regime.shape != regimes[0].shape:
+            sizes = [" × ".join(map(str, r.shape)) for r in (regime, regimes[0])]
+            raise ValueError(f"regime {number}: its map is {sizes[0]}, and regime 0's {sizes[1]}")
+    if len(regimes) > 1 and not scheduled:
+        raise ValueError("several regimes need a schedule, which says when they switch")
+    if len(regimes) == 1 and scheduled:
+        raise ValueError("a schedule needs several regimes to switch between")
+
 
 class Tables(NamedTuple):
     """A maze as arrays. States are the floor cells in reading order; one past them is terminal."""
 
-    start: Int[np.ndarray, " regimes"]
-    outcome: Int[np.ndarray, "regimes states directions"]
-    next_state: Int[np.ndarray, "states outcomes"]
-    reward: Float[np.ndarray, "states outcomes"]
-    preterminal: Bool[np.ndarray, " states"]
-    goal_distance: Int[np.ndarray, "regimes goals"]
-    goal_reward: Float[np.ndarray, "regimes goals"]
+    start: np.ndarray  # [regimes]
+    outcome: np.ndarray  # [regimes, states, directions]
+    next_state: np.ndarray  # [states, outcomes]
+    reward: np.ndarray  # [states, outcomes]
+    preterminal: np.ndarray  # [states]
+    goal_distance: np.ndarray  # [regimes, goals]
+    goal_reward: np.ndarray  # [regimes, goals]
 
 
 def tabulate(regimes: Sequence[Regime]) -> Tables:
@@ -69,18 +167,19 @@ def tabulate(regimes: Sequence[Regime]) -> Tables:
     outcomes: list[dict[tuple[int, float], int]] = [{} for _ in cells]
     outcome = np.zeros((len(regimes), len(cells), len(MOVES)), np.int32)
     for r, state, direction in np.ndindex(outcome.shape):
-        target, goals = regimes[r].move(cells[state], direction), regimes[r].goals
-        result = (terminal, goals[target]) if target in goals else (index[target], 0.0)
+        regime, cell = regimes[r], cells[state]
+        if cell not in regime.floor:
+            result = state, 0.0  # a state of another regime, which here leads nowhere
+        elif (target := regime.move(cell, direction)) in regime.goals:
+            result = terminal, regime.goals[target]
+        else:
+            result = index[target], 0.0
         outcome[r, state, direction] = outcomes[state].setdefault(result, len(outcomes[state]))
 
     width = max(4, 1 << (max(map(len, outcomes)) - 1).bit_length())
     results = _padded([list(known) for known in outcomes], width)
-    distances = [regime.distances() for regime in regimes]
-    goals_of = [
-        [(steps[cell], reward) for cell, reward in regime.goals.items() if cell in steps]
-        for regime, steps in zip(regimes, distances, strict=True)
-    ]
-    reachable = _padded(goals_of, max(map(len, goals_of)))
+    endings = [regime.endings() for regime in regimes]
+    reachable = _padded(endings, max(map(len, endings)))
     return Tables(
         start=np.array([index[regime.start] for regime in regimes], np.int32),
         outcome=outcome,

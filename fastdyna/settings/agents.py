@@ -1,58 +1,21 @@
-"""What can be set on each agent and environment, with defaults and allowed ranges.
+"""What can be set on each kind of agent."""
 
-Nothing here imports JAX, so a command can refuse bad input at once.
-"""
-
-import difflib
-from collections.abc import Iterable
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
-
-def unknown(what: str, name: str, known: Iterable[str]) -> str:
-    """The message for a name that does not exist, with the nearest one that does."""
-    known = list(known)
-    nearest = difflib.get_close_matches(name, known, n=1)
-    hint = f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(known)}"
-    return f"unknown {what} {name!r}; {hint}"
-
-
-def _number(value: Any) -> Any:
-    if isinstance(value, bool | str):
-        raise ValueError(f"must be a number, not {value!r}")
-    return value
-
-
-Real = Annotated[float, BeforeValidator(_number)]
-Whole = Annotated[int, BeforeValidator(_number)]
-Probability = Annotated[Real, Field(ge=0, le=1)]
-StepSize = Annotated[Real, Field(ge=0, le=1e30)]
-Count = Annotated[Whole, Field(ge=1, le=10**9)]
-Size = Annotated[Whole, Field(ge=1, le=10_000)]
-Capacity = Annotated[Whole, Field(ge=1, le=10**7)]
-
-
-class Settings(BaseModel):
-    """A table of a config. Floats are traced, so changing one compiles nothing."""
-
-    model_config = ConfigDict(allow_inf_nan=False)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _refuse_unknown_keys(cls, values: Any) -> Any:
-        for key in values if isinstance(values, dict) else ():
-            if key not in cls.model_fields:
-                raise ValueError(unknown("key", key, cls.model_fields))
-        return values
-
-
-class TMazeSettings(Settings):
-    slip: Probability = 0.15
-    switch_every: Count = 600
-    hallway: Annotated[Whole, Field(ge=1, le=1000)] = 3
-    discount: Probability = 0.9
-    max_steps: Count = 10_000
+from fastdyna.settings.base import (
+    Capacity,
+    Count,
+    OpenSettings,
+    Probability,
+    Settings,
+    Size,
+    StepSize,
+    Whole,
+    unknown,
+)
+from fastdyna.settings.imports import check_findable, is_import_path
 
 
 class LearnerSettings(Settings):
@@ -92,10 +55,28 @@ class SynthDynaSettings(GeneratorSettings):
         return self
 
 
-ENVIRONMENTS: dict[str, type[Settings]] = {"tmaze": TMazeSettings}
+class DynaQPlusSettings(PlannerSettings):
+    kappa: StepSize = 1e-3
+
+
+class SweepingSettings(PlannerSettings):
+    threshold: StepSize = 1e-4
+
+
+class ModelSettings(PlannerSettings):
+    """For a model that a user wrote."""
+
+    alpha: StepSize = 0.1
+
+
+class ImportedModelSettings(ModelSettings, OpenSettings):
+    pass
+
+
+Kinds = dict[str, tuple[type[LearnerSettings], dict[str, Any]]]
 
 # Each kind of agent: what it takes, and its calibrated values (see docs/method.md).
-AGENTS: dict[str, tuple[type[LearnerSettings], dict[str, Any]]] = {
+_THESIS: Kinds = {
     "oracle": (PlannerSettings, {"alpha": 0.2}),
     "null_model": (LearnerSettings, {"alpha": 0.4}),
     "all_experience": (PlannerSettings, {"alpha": 0.05}),
@@ -127,11 +108,20 @@ AGENTS: dict[str, tuple[type[LearnerSettings], dict[str, Any]]] = {
     ),
 }
 
-THESIS_AGENTS = tuple(AGENTS)
+THESIS_AGENTS = tuple(_THESIS)
+
+AGENTS: Kinds = _THESIS | {
+    "dyna_q": (PlannerSettings, {"alpha": 0.1}),
+    "dyna_q_plus": (DynaQPlusSettings, {"alpha": 0.1}),
+    "prioritized_sweeping": (SweepingSettings, {"alpha": 0.5}),
+}
 
 
 def agent_settings(kind: str, values: dict[str, Any]) -> LearnerSettings:
     """The checked settings of one agent: `values` over the defaults of its kind."""
+    if is_import_path(kind):
+        check_findable(kind)
+        return ImportedModelSettings.model_validate(values)
     if kind not in AGENTS:
         raise ValueError(unknown("agent", kind, AGENTS))
     schema, defaults = AGENTS[kind]
