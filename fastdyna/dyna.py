@@ -1,7 +1,7 @@
 """The Dyna agent and its step, for one run (Algorithm 1)."""
 
-import functools
 import itertools
+from functools import partial
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -10,13 +10,17 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
+from fastdyna import contracts
 from fastdyna.arrays import as_real, read, select, write
-from fastdyna.backends.base import Backend
+from fastdyna.backends.base import Backend, in_any_run
+from fastdyna.backends.masking import only_if
 from fastdyna.backends.scan import Scan
+from fastdyna.contracts import as_arrays, name_of, shaped_like, stepped
 from fastdyna.envs.base import Environment, World
 from fastdyna.models.base import Context, Memory, Model
 from fastdyna.q_learning import Theta, action_values, epsilon_greedy, q_update
 from fastdyna.randomness import Seed, Word, keys_at, seed_from, words_at
+from fastdyna.sharding import on_each_device
 from fastdyna.transition import Transition
 
 MAX_STEPS = 2**31 - 2**20
@@ -32,6 +36,12 @@ class Dyna(eqx.Module):
     beta: ArrayLike = eqx.field(converter=as_real)
     epsilon: ArrayLike = eqx.field(converter=as_real, default=0.1)
     planning_steps: int = eqx.field(static=True, default=5)
+
+    def __check_init__(self) -> None:
+        if not isinstance(self.model, Model):
+            raise TypeError(f"model must be an instance of fastdyna.Model, not {self.model!r}")
+        if self.planning_steps < 0:
+            raise ValueError(f"planning_steps must be at least 0, not {self.planning_steps}")
 
     @property
     def updates_per_step(self) -> int:
@@ -74,32 +84,48 @@ class Event(NamedTuple):
     ended: Bool[Array, ""]
 
 
+@on_each_device
 def init(env: Environment, agent: Dyna, key: PRNGKeyArray, backend: Backend = _SCAN) -> State:
     """A new run. Any offline training happens here."""
     seed, zero, no = seed_from(key), jnp.int32(0), jnp.bool_(False)
     world_key, model_key = keys_at(seed, -1)
     theta = jnp.zeros((env.num_features, env.num_actions), jnp.float32)
+    contracts.check_words(env.init, env.reset_words, name_of(env, "init"), "reset_words")
     world = env.init(jax.random.bits(world_key, (env.reset_words,), jnp.uint32))
+    world = as_arrays(world, name_of(env, "init"))
     context, model = Context(env, agent, theta, world, zero, backend), agent.model
-    memory, notes, prepared = model.init(context, model_key), None, None
+    with contracts.explaining_privilege(model, env):
+        memory = as_arrays(model.init(context, model_key), name_of(model, "init"))
+    notes = prepared = None
     if model.period:
         note = model.note(memory, context, env.blank_transition())
         notes = jax.tree.map(lambda x: jnp.zeros_like(x, shape=(model.period, *jnp.shape(x))), note)
-        prepared = model.prepare(memory, context, keys_at(seed, zero)[1])
+        prepared = _prepared(memory, context, keys_at(seed, zero)[1])
+    _check_words(memory, context)
     episode = _new_episode()
     return State(
         seed, theta, world, memory, notes, prepared, zero, episode, zero, zero, zero, no, no
     )
 
 
+@on_each_device
 def step(env: Environment, agent: Dyna, state: State) -> tuple[State, Event]:
-    """One real step with its planning, and the model's learning when that is due."""
+    """One real step with its planning, and the model's learning when that is due.
+
+    A run that has failed stays as it is, and its event is all zeros.
+    """
+    if jnp.ndim(state.steps):
+        raise ValueError("step takes the state of one run; use jax.vmap for several")
     words = words_at(state.seed, state.steps, sum(word_counts(env, agent)))
-    state, event = advance(env, agent, state, words, _SCAN)
+
+    def advanced(carry: tuple[State, Any]) -> tuple[State, Event]:
+        return advance(env, agent, carry[0], words, _SCAN)
+
+    nothing = jax.tree.map(jnp.zeros_like, jax.eval_shape(advanced, (state, None))[1])
+    state, event = only_if(~state.failed, advanced, (state, nothing))
     if agent.model.period:
-        due = state.slot == agent.model.period
-        for hook in (learn, prepare):
-            state = lax.cond(due, functools.partial(hook, env, agent, _SCAN), lambda s: s, state)
+        due = in_any_run(jnp.equal(state.slot, agent.model.period))
+        state = lax.cond(due, partial(turn_period, env, agent, _SCAN), lambda s: s, state)
     return state, event
 
 
@@ -116,13 +142,18 @@ def advance(
     act_words, step_words, reset_words, plan_words = (
         jnp.array(list(itertools.islice(source, n)), jnp.uint32) for n in word_counts(env, agent)
     )
-    values = action_values(state.theta, env.observe(state.world))
-    action = epsilon_greedy(values, agent.epsilon, act_words)
-    world, transition = env.step(state.world, action, step_words)
+    features = env.observe(state.world)
+    contracts.check_features(features, env.num_features, f"the result of {name_of(env, 'observe')}")
+    action = epsilon_greedy(action_values(state.theta, features), agent.epsilon, act_words)
+    result = env.step(state.world, action, step_words)
+    world, transition = stepped(state.world, result, env, name_of(env, "step"))
+    transition = transition._replace(reward=as_real(transition.reward))
     theta, error = q_update(state.theta, transition, agent.alpha, env.discount)
 
     context = Context(env, agent, theta, world, state.steps, backend)
-    memory = model.observe(state.memory, context, transition)
+    with contracts.explaining_privilege(model, env):
+        memory = model.observe(state.memory, context, transition)
+    memory = shaped_like(state.memory, memory, name_of(model, "observe"))
     noise = plan_words.reshape(agent.planning_steps, model.words(env))
     if model.period:
         note = model.note(memory, context, transition)
@@ -142,9 +173,10 @@ def advance(
     cut = (episode.length >= env.max_steps) & jnp.logical_not(transition.terminal)
     ended = cut | transition.terminal
     cuts, steps = state.cuts + cut, state.steps + 1
+    restarted = shaped_like(world, env.reset(world, reset_words), name_of(env, "reset"))
     state = state._replace(
         theta=theta,
-        world=select(ended, env.reset(world, reset_words), world),
+        world=select(ended, restarted, world),
         memory=memory,
         episode=select(ended, _new_episode(), episode),
         steps=steps,
@@ -156,28 +188,64 @@ def advance(
     return state, Event(transition, world, episode, ended)
 
 
+def turn_period(env: Environment, agent: Dyna, backend: Backend, state: State) -> State:
+    """If the model's period is over, has it learn and starts the next."""
+    due = jnp.equal(state.slot, agent.model.period or 0)
+    for hook in (learn, prepare):
+        update = partial(only_if, due, partial(hook, env, agent, backend))
+        state = backend.in_one_piece(update, state)
+    return state
+
+
+def context_of(env: Environment, agent: Dyna, state: State, backend: Backend = _SCAN) -> Context:
+    return Context(env, agent, state.theta, state.world, state.steps, backend)
+
+
 def learn(env: Environment, agent: Dyna, backend: Backend, state: State) -> State:
     """Ends a period of the model's."""
-    context = Context(env, agent, state.theta, state.world, state.steps, backend)
-    key = keys_at(state.seed, state.steps)[0]
-    return state._replace(memory=agent.model.learn(state.memory, context, state.notes, key))
+    context, key = context_of(env, agent, state, backend), keys_at(state.seed, state.steps)[0]
+    memory = agent.model.learn(state.memory, context, state.notes, key)
+    return state._replace(memory=shaped_like(state.memory, memory, name_of(agent.model, "learn")))
 
 
 def prepare(env: Environment, agent: Dyna, backend: Backend, state: State) -> State:
     """Starts a period of the model's."""
-    context = Context(env, agent, state.theta, state.world, state.steps, backend)
-    prepared = agent.model.prepare(state.memory, context, keys_at(state.seed, state.steps)[1])
-    return state._replace(prepared=prepared, slot=jnp.int32(0))
+    context, key = context_of(env, agent, state, backend), keys_at(state.seed, state.steps)[1]
+    return state._replace(prepared=_prepared(state.memory, context, key), slot=jnp.int32(0))
+
+
+def _prepared(memory: Memory, context: Context, key: PRNGKeyArray) -> Any:
+    model = context.agent.model
+    source, axes = name_of(model, "prepare"), (model.period, context.agent.planning_steps)
+    prepared = as_arrays(model.prepare(memory, context, key), source)
+    for x in jax.tree.leaves(prepared):
+        if x.shape[:2] != axes:
+            raise TypeError(
+                f"{source} must give arrays that lead with (period, planning steps) = {axes}, "
+                f"not the shape {x.shape}"
+            )
+    return prepared
+
+
+def _check_words(memory: Memory, context: Context) -> None:
+    env, model = context.env, context.agent.model
+    take_step = partial(env.step, context.world, jnp.int32(0))
+    contracts.check_words(take_step, env.step_words, name_of(env, "step"), "step_words")
+    if not model.period:
+        draw = partial(model.sample, memory, context)
+        contracts.check_words(draw, model.words(env), name_of(model, "sample"), "words")
 
 
 def _plan(memory: Memory, context: Context, noise: Any) -> tuple[Theta, Memory, Array]:
     """θ and the memory after a step's planning updates, and the sum of their errors."""
-    agent = context.agent
+    env, agent = context.env, context.agent
 
     def update(carry: tuple[Theta, Memory, Array], noise: Any) -> tuple[tuple, None]:
         theta, memory, errors = carry
-        memory, transition = agent.model.sample(memory, context._replace(theta=theta), noise)
-        theta, error = q_update(theta, transition, agent.beta, context.env.discount)
+        with contracts.explaining_privilege(agent.model, env):
+            result = agent.model.sample(memory, context._replace(theta=theta), noise)
+        memory, transition = stepped(memory, result, env, name_of(agent.model, "sample"))
+        theta, error = q_update(theta, transition, agent.beta, env.discount)
         return (theta, memory, errors + error.astype(jnp.float32)), None
 
     start = context.theta, memory, jnp.float32(0)

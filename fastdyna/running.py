@@ -1,16 +1,13 @@
 """Driving one run to its end, a block of steps at a time."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any, TypeVar
 
-import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool
 
 from fastdyna import dyna
 from fastdyna.backends.base import Backend, in_any_run
-from fastdyna.backends.masking import only_if
 from fastdyna.envs.base import Environment
 from fastdyna.randomness import Word, words_at
 
@@ -55,12 +52,7 @@ def run_blocks(
             length=length,
             running=within_period,
         )
-        if period:
-            due = jnp.equal(state.slot, period)
-            for hook in (dyna.learn, dyna.prepare):
-                update = partial(only_if, due, partial(hook, env, agent, backend))
-                state = backend.in_one_piece(update, state)
-        return state, log
+        return dyna.turn_period(env, agent, backend, state) if period else state, log
 
     if steps is None:
         return lax.while_loop(lambda carry: in_any_run(alive(carry[0])), block, (state, log))

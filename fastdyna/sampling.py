@@ -7,9 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
 from fastdyna import dyna
-from fastdyna.backends.scan import Scan
 from fastdyna.envs.base import Environment
-from fastdyna.models.base import Context
 from fastdyna.randomness import random_words
 from fastdyna.transition import as_vector
 
@@ -23,8 +21,9 @@ def sample_model(
     """
     if not agent.planning_steps:
         return None
-    model = agent.model
-    context = Context(env, agent, state.theta, state.world, state.steps, Scan())
+    if jnp.ndim(state.steps):
+        raise ValueError("give the state of one run; try jax.tree.map(lambda x: x[0], state)")
+    model, context = agent.model, dyna.context_of(env, agent, state)
 
     def draw(noise: Any) -> tuple[Array, ...]:
         _, transition = model.sample(state.memory, context, noise)

@@ -10,7 +10,9 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, Real
+import psutil
+from jax import lax
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, Real
 
 from fastdyna import dyna
 from fastdyna.backends.base import Backend, Unsupported
@@ -20,6 +22,17 @@ from fastdyna.envs.base import Environment
 from fastdyna.recording import Every, Record, Series
 from fastdyna.running import run_blocks
 from fastdyna.settings import unknown
+from fastdyna.sharding import on_each_device
+
+
+class Snapshots(NamedTuple):
+    """The runs as they stood at intervals. Every array leads with the axes [runs, snapshots]."""
+
+    theta: Float[Array, "runs snapshots features actions"]
+    diagnostics: Any
+    """What the model's `diagnostics` gave."""
+    episodes: Int[Array, "runs snapshots"]
+    steps: Int[Array, "runs snapshots"]
 
 
 class Result(eqx.Module):
@@ -38,6 +51,7 @@ class Result(eqx.Module):
     backend: str = eqx.field(static=True)
     fallback: str | None = eqx.field(static=True, default=None)
     """Why `auto` could not use the fused back end."""
+    snapshots: Snapshots | None = None
 
     @property
     def total_steps(self) -> int:
@@ -55,11 +69,13 @@ def simulate(
     backend: str = "auto",
     record: Record | None = None,
     state: dyna.State | None = None,
+    snapshot_every: int | None = None,
 ) -> Result:
     """Runs `agent` in `env` once for each key, for a number of `episodes` or of `steps`.
 
     `record` is `Every()` (the default), `Last(n)` or `Bins(size)`. With the `state` of an earlier
     result, those runs go on for that many more episodes or steps, and `keys` is not needed.
+    `snapshot_every` keeps θ and the model's diagnostics after every so many episodes or steps.
     """
     if (episodes is None) == (steps is None):
         raise ValueError("give either episodes or steps")
@@ -67,7 +83,13 @@ def simulate(
         raise ValueError(unknown("back end", backend, BACKENDS))
     if not isinstance(record, Record | None):
         raise ValueError(f"record must be Every(), Last(n) or Bins(size), not {record!r}")
-    job = _Job(_count("episodes", episodes), _count("steps", steps), record or Every())
+    for name, value, kind in ("env", env, Environment), ("agent", agent, dyna.Dyna):
+        if not isinstance(value, kind):
+            raise ValueError(
+                f"{name} must be an instance of fastdyna.{kind.__name__}, not {type(value)}"
+            )
+    budget = _count("episodes", episodes), _count("steps", steps)
+    job = _Job(*budget, record or Every(), _count("snapshot_every", snapshot_every))
     start = _typed_keys(keys) if state is None else _checked_state(state)
     return _simulate(env, agent, start, job, backend, platform_of(start))
 
@@ -76,6 +98,7 @@ class _Job(NamedTuple):
     episodes: int | None
     steps: int | None
     record: Record
+    snapshot_every: int | None
 
 
 def _count(name: str, value: Any) -> int | None:
@@ -114,6 +137,7 @@ def _checked_state(state: Any) -> dyna.State:
 
 
 @eqx.filter_jit
+@on_each_device
 def _simulate(
     env: Environment, agent: dyna.Dyna, start: Any, job: _Job, backend: str, platform: str
 ) -> Result:
@@ -124,7 +148,10 @@ def _simulate(
             env, agent = eqx.combine(arrays, static)
             return _run(env, agent, start, job, backend, name)
 
-        return backend.over_runs(run, arrays, start)
+        result = backend.over_runs(run, arrays, start)
+        if platform == "cpu":
+            _check_fits(result)
+        return result
 
     if backend == "scan":
         return run_all(Scan(), "scan", arrays, start)
@@ -138,6 +165,20 @@ def _simulate(
             raise
         warnings.warn(f"using the slower scan back end: {reason}", FallbackWarning, stacklevel=1)
         return dataclasses.replace(run_all(Scan(), "scan", arrays, start), fallback=str(reason))
+
+
+def _check_fits(result: Result) -> None:
+    """A GPU refuses what does not fit, but on a CPU the process would be killed."""
+    total, state = (
+        sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(part))
+        for part in (result, result.state)
+    )
+    if total > (available := psutil.virtual_memory().total):
+        raise ValueError(
+            f"the result would take {total / 1e9:,.1f} GB, of which the runs' state is "
+            f"{state / 1e9:,.1f} GB, and this machine has {available / 1e9:,.1f} GB; use fewer "
+            "runs, a smaller model, or record=Last(n) or Bins(size)"
+        )
 
 
 class FallbackWarning(UserWarning):
@@ -159,9 +200,8 @@ def _run(
     first = start if isinstance(start, dyna.State) else dyna.init(env, agent, start, backend)
     keep, budget = job.record, job.episodes or job.steps or 0
 
-    def unfinished(state: dyna.State) -> Array:
-        used = state.steps - first.steps if job.steps else state.episodes - first.episodes
-        return used < budget
+    def used(state: dyna.State) -> Array:
+        return state.steps - first.steps if job.steps else state.episodes - first.episodes
 
     def record(log: _Log, state: dyna.State, event: dyna.Event) -> _Log:
         length, value, _ = event.episode
@@ -185,16 +225,30 @@ def _run(
         keep.start(budget, jnp.float32) if job.steps else None,
         jnp.float32(0),
     )
-    state, log = run_blocks(
-        env,
-        agent,
-        first,
-        log,
-        record=record,
-        unfinished=unfinished,
-        backend=backend,
-        steps=job.steps,
-    )
+    interval = min(job.snapshot_every or budget, budget)
+
+    def run_to(carry: tuple[dyna.State, _Log], end: ArrayLike) -> tuple[dyna.State, _Log]:
+        return run_blocks(
+            env,
+            agent,
+            *carry,
+            record=record,
+            unfinished=lambda state: used(state) < end,
+            backend=backend,
+            steps=job.steps and interval,
+        )
+
+    def run_to_snapshot(carry: tuple[dyna.State, _Log], end: Array) -> tuple[tuple, Snapshots]:
+        state, log = run_to(carry, end)
+        context = dyna.context_of(env, agent, state, backend)
+        diagnostics = agent.model.diagnostics(state.memory, context)
+        return (state, log), Snapshots(state.theta, diagnostics, state.episodes, state.steps)
+
+    if job.snapshot_every:
+        ends = jnp.append(jnp.arange(interval, budget, interval), budget).astype(jnp.int32)
+        (state, log), snapshots = lax.scan(run_to_snapshot, (first, log), ends)
+    else:
+        (state, log), snapshots = run_to((first, log), budget), None
     episodes, steps = state.episodes - first.episodes, state.steps - first.steps
     return Result(
         returns=keep.finish(log.returns, episodes, 0, job.episodes),
@@ -209,4 +263,5 @@ def _run(
         failed=state.failed | ~jnp.isfinite(state.theta).all(),
         state=state,
         backend=name,
+        snapshots=snapshots,
     )

@@ -1,0 +1,142 @@
+"""Checks on what a model or an environment returns. They run while tracing and cost no time."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from fastdyna.envs.base import Environment, FiniteEnvironment
+from fastdyna.transition import Mixture, Transition, is_index
+
+Tree = TypeVar("Tree")
+
+_PYTHON_TYPES: dict[type, Any] = {int: jnp.int32, float: jnp.float32}
+
+
+def name_of(owner: object, method: str) -> str:
+    return f"{type(owner).__name__}.{method}"
+
+
+def as_arrays(tree: Tree, source: str) -> Tree:
+    """`tree` with arrays of a firm type as its leaves. Python's numbers take 32 bits."""
+
+    def firm(path: Any, x: Any) -> jax.Array:
+        try:
+            x = jnp.asarray(x, _PYTHON_TYPES.get(type(x)))
+        except TypeError:
+            raise TypeError(
+                f"{source} must give arrays and numbers, but its result{_at(path)} is {x!r}"
+            ) from None
+        return _cast(x, x.dtype)
+
+    return jax.tree.map_with_path(firm, tree)
+
+
+def shaped_like(old: Tree, new: Any, source: str) -> Tree:
+    """`new` in the types of `old`, which it replaces in a loop."""
+    before, after = (jax.tree.structure(x) for x in (old, new))
+    if before != after:  # type: ignore[operator]
+        hint = "; is a return missing?" if new is None else ""
+        raise TypeError(f"{source} must keep the structure {before}, but gives {after}{hint}")
+
+    def conform(path: Any, old: jax.Array, new: Any) -> jax.Array:
+        if new is old:
+            return old
+        new = jnp.asarray(new)
+        if new.shape != old.shape or _generality(new) > _generality(old):
+            hint = "; start it in the type that it needs" if new.shape == old.shape else ""
+            raise TypeError(
+                f"{source} must keep shapes and kinds of number, but turns "
+                f"{_describe(old)} into {_describe(new)}{_at(path)}{hint}"
+            )
+        return _cast(new, old.dtype)
+
+    return jax.tree.map_with_path(conform, old, new)
+
+
+def stepped(old: Tree, result: Any, env: Environment, source: str) -> tuple[Tree, Transition]:
+    """The checked result of a model's `sample` or an environment's `step`."""
+    if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Transition)):
+        raise TypeError(
+            f"{source} must return a pair, its own state and a Transition, "
+            f"not {jax.tree.structure(result)}"
+        )
+    new, transition = result
+    check_features(transition.state, env.num_features, f"the state from {source}")
+    check_features(transition.action, env.num_actions, f"the action from {source}")
+    if not isinstance(transition.next_state, Mixture):
+        check_features(transition.next_state, env.num_features, f"the next_state from {source}")
+    for field in "reward", "terminal", "weight":
+        value = getattr(transition, field)
+        if jnp.ndim(value):
+            raise TypeError(f"the {field} from {source} must be a scalar, not {_describe(value)}")
+    return shaped_like(old, new, source), transition
+
+
+def check_features(features: Any, size: int, what: str) -> None:
+    is_array = isinstance(features, jax.Array | np.ndarray | np.number | int | float)
+    if not is_array or jnp.shape(features) != (() if is_index(features) else (size,)):
+        found = _describe(features) if is_array else f"a {type(features).__name__}"
+        raise TypeError(f"{what} must be one integer or a vector of {size} floats, not {found}")
+
+
+def check_words(use: Callable[[Any], Any], count: int, source: str, declaration: str) -> None:
+    """Refuses a read past the last random word, which JAX would answer with that word again."""
+
+    class Counted(np.ndarray):
+        def __getitem__(self, index: Any) -> Any:
+            if isinstance(index, int) and index >= len(self):
+                raise _TooFewWords(
+                    f"{source} reads more than its {count} random word{'s' * (count != 1)}; "
+                    f"override {declaration} to ask for more"
+                )
+            return super().__getitem__(index)
+
+    try:
+        jax.eval_shape(lambda: use(np.zeros(count, np.uint32).view(Counted)))
+    except _TooFewWords:
+        raise
+    except Exception:
+        # Either the code wants a JAX array here, or the real trace will report the same fault.
+        return
+
+
+class _TooFewWords(IndexError):
+    pass
+
+
+@contextlib.contextmanager
+def explaining_privilege(model: object, env: Environment) -> Iterator[None]:
+    """Explains the failure of a model that asks an ordinary environment for its dynamics."""
+    try:
+        yield
+    except AttributeError as error:
+        finite_only = {*dir(FiniteEnvironment), *FiniteEnvironment.__annotations__}
+        if error.obj is not env or error.name not in finite_only:
+            raise
+        raise TypeError(
+            f"{type(model).__name__} needs a FiniteEnvironment, and {type(env).__name__} is not "
+            "one; null_model, all_experience and synthdyna run anywhere"
+        ) from error
+
+
+def _generality(x: jax.Array) -> int:
+    """Booleans fit in integers, and integers in floats."""
+    return 2 * jnp.issubdtype(x.dtype, jnp.inexact) + jnp.issubdtype(x.dtype, jnp.integer)
+
+
+def _cast(x: jax.Array, dtype: Any) -> jax.Array:
+    unchanged = x.dtype == dtype and not jax.typeof(x).weak_type
+    return x if unchanged else lax.convert_element_type(x, dtype)
+
+
+def _describe(x: Any) -> str:
+    return f"{jnp.result_type(x)}{list(jnp.shape(x))}"
+
+
+def _at(path: Any) -> str:
+    return f" at {jax.tree_util.keystr(path)}" if path else ""
