@@ -1,5 +1,6 @@
 """The network that turns noise into experience, and what both learned models do with it."""
 
+import math
 from typing import Any
 
 import equinox as eqx
@@ -48,7 +49,9 @@ class Generator(eqx.Module):
         self.features = features
 
     def noise(self, key: PRNGKeyArray, *batch: int) -> Float[Array, "noise *batch"]:
-        return normal(random_words(key, (self.hidden.weight.shape[1], *batch)))
+        shape = (self.hidden.weight.shape[1], *batch)
+        # Drawn flat, which a CPU vectorises best.
+        return normal(random_words(key, (math.prod(shape),))).reshape(shape)
 
     def __call__(self, noise: Float[Array, "noise *batch"]) -> Float[Array, "outputs *batch"]:
         return self.output(jax.nn.relu(self.hidden(noise)))

@@ -34,6 +34,7 @@ _COMBINE = {
     "scatter-max": lax.max,
 }
 _FOLDS = {"reduce_sum": lax.add, "reduce_max": lax.max, "reduce_min": lax.min}
+_WORTH_A_BRANCH = 16  # entries in a write
 _LIBRARY_SIZE = 4096  # XLA hands a reduction this large to a library
 
 
@@ -163,9 +164,12 @@ def _dot(eqn: JaxprEqn, *operands: Any) -> Any:
     aval: Any = eqn.outvars[0].aval
     if not all(map(jnp.size, operands)):
         return jnp.zeros(aval.shape, aval.dtype)
-    matrices = operations.as_matrices(eqn.params, *(jnp.asarray(x, aval.dtype) for x in operands))
-    columns = (pin(jnp.moveaxis(x, -1, 0)) for x in matrices)
-    product = _fold(jnp.add, lambda left, right: left[:, :, None] * right[:, None], *columns)
+    # The work before the product vectorises best as one flat loop.
+    operands = tuple(pin(jnp.ravel(x).astype(aval.dtype)).reshape(x.shape) for x in operands)
+    matrices = operations.as_matrices(eqn.params, *operands)
+    # An axis of size 1 would leave XLA free to choose a bad layout.
+    columns = (pin(jnp.moveaxis(x[0] if len(x) == 1 else x, -1, 0)) for x in matrices)
+    product = _fold(jnp.add, lambda left, right: left[..., None] * right[..., None, :], *columns)
     return pin(product).reshape(aval.shape)
 
 
@@ -186,11 +190,17 @@ def _scatter(eqn: JaxprEqn, table: Any, indices: Any, updates: Any) -> Any:
         for d, i in zip(dims.scatter_dims_to_operand_dims, index, strict=True):
             corner[d] = i
             inside &= (i >= 0) & (i <= table.shape[d] - window[d])
-        old = lax.dynamic_slice(table, corner, window, allow_negative_indices=False)
-        new = combine(old, new)
-        if eqn.params["mode"] != lax.GatherScatterMode.CLIP:
-            new = jnp.where(inside, new, old)
-        return lax.dynamic_update_slice(table, pin(new), corner, allow_negative_indices=False)
+        inside |= eqn.params["mode"] == lax.GatherScatterMode.CLIP
+
+        def update(table: Any, keep: Callable = lambda new, old: new) -> Any:
+            old = lax.dynamic_slice(table, corner, window, allow_negative_indices=False)
+            value = keep(combine(old, new), old)
+            return lax.dynamic_update_slice(table, value, corner, allow_negative_indices=False)
+
+        if math.prod(window) < _WORTH_A_BRANCH:
+            return update(table, lambda new, old: pin(jnp.where(inside, new, old)))
+        # A loop that turns at most once. Around a `cond`, XLA might copy the table.
+        return lax.while_loop(lambda c: c[0], lambda c: (False, update(c[1])), (inside, table))[1]
 
     if count == 1:
         return write(table, indices[0], updates[0])
