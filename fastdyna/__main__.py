@@ -8,6 +8,7 @@ from fastdyna.cli import launch
 
 COMMANDS = {
     "run": "run an experiment; with no config, the whole thesis",
+    "sweep": "search hyperparameters, then report the winners on fresh seeds",
     "report": "redo the tables and figures from stored results",
     "profile": "measure throughput, compile time and memory",
 }

@@ -4,43 +4,34 @@ import argparse
 from pathlib import Path
 
 from fastdyna.cli import command, launch
+from fastdyna.errors import InputError
+from fastdyna.experiments.options import BACKENDS, add_config, add_output, items
 from fastdyna.profiling.cases import AGENTS, EPISODES, RUNS, plan
-
-BACKENDS = ("auto", "scan", "fused")
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="fastdyna profile", description=__doc__)
     add = parser.add_argument
-    add("config", nargs="?", type=Path, metavar="CONFIG", help="a TOML file, as for `run`")
     for key, metavar, parse, meaning in (
-        ("agents", "A,B", _items, f"the agents (default with no config: {','.join(AGENTS)})"),
-        ("runs", "N,M", _items, f"run counts (default: the config's, or {','.join(RUNS)})"),
+        ("agents", "A,B", items, f"the agents (default with no config: {','.join(AGENTS)})"),
+        ("runs", "N,M", items, f"run counts (default: the config's, or {','.join(RUNS)})"),
         ("backend", "X,Y", _backends, f"any of {', '.join(BACKENDS)} (default: auto,scan)"),
     ):
         add(f"--{key}", type=parse, action="extend", metavar=metavar, help=meaning)
-    for key, meaning in (
-        ("episodes", f"episodes in each run (default: the config's, or {EPISODES})"),
-        ("seed", "the seed that every run's key derives from (default: 0)"),
-    ):
-        as_override = f"{key}={{}}".format
-        add(f"--{key}", type=as_override, action="append", dest="set", metavar="N", help=meaning)
-    add("--set", action="append", metavar="KEY=VALUE", help="any config key; repeatable")
+    shortcuts = {
+        "episodes": f"episodes in each run (default: the config's, or {EPISODES})",
+        "seed": "the seed that every run's key derives from (default: 0)",
+    }
+    add_config(parser, shortcuts)
     add("--trace", type=Path, metavar="DIR", help="write a Perfetto trace of each case here")
-    add("--out", type=Path, metavar="DIR", help="where results go (default: new, under results/)")
-    add("--no-plots", action="store_true", help="draw no scaling plot")
-    add("--json", action="store_true", help="print profile.json in place of the tables")
+    add_output(parser, "profile.json")
     return parser
 
 
-def _items(text: str) -> list[str]:
-    return [item.strip() for item in text.strip(", ").split(",")]
-
-
 def _backends(text: str) -> list[str]:
-    if not set(_items(text)) <= set(BACKENDS):
+    if not set(items(text)) <= set(BACKENDS):
         raise argparse.ArgumentTypeError(f"choose from {', '.join(BACKENDS)}, not {text!r}")
-    return _items(text)
+    return items(text)
 
 
 @command
@@ -48,11 +39,13 @@ def main(argv: list[str] | None = None) -> None:
     options = _parser().parse_args(argv)
     cases = plan(
         options.config,
-        overrides=options.set or (),
+        overrides=options.set,
         labels=options.agents,
         counts=options.runs,
         backends=options.backend or ("auto", "scan"),
     )
+    if "steps" in cases[0].config:
+        raise InputError("profile takes a budget in episodes, not in steps")
 
     # Slow imports wait until the input is known to be good.
     from fastdyna.experiments import folders

@@ -1,22 +1,70 @@
-"""Redo the tables and figures of a stored experiment."""
+"""Redo the tables and figures of stored results, and compare agents. Several folders merge."""
 
 import argparse
 from pathlib import Path
 
 from fastdyna.cli import command, launch
+from fastdyna.experiments.options import add_output, items
+from fastdyna.measures import MEASURES
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="fastdyna report", description=__doc__)
+    add = parser.add_argument
+    add("folders", nargs="+", type=Path, metavar="DIR", help="what `run` or `sweep` wrote")
+    add(
+        "--compare",
+        type=_pair,
+        action="append",
+        default=[],
+        metavar="A,B",
+        help="two agents to compare; repeatable (default: the best with each of the others)",
+    )
+    add("--measure", choices=MEASURES, help="what to compare (default: the experiment's main one)")
+    add_output(parser, "summary.json", "where merged results go (default: new, under results/)")
+    return parser
+
+
+def _pair(text: str) -> tuple[str, str]:
+    match items(text):
+        case [first, second] if first != second:
+            return first, second
+    raise argparse.ArgumentTypeError(f"name two agents, as in synthdyna,null_model, not {text!r}")
 
 
 @command
 def main(argv: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(prog="fastdyna report", description=__doc__)
-    parser.add_argument("folder", metavar="DIR", type=Path, help="the folder that `run` wrote")
-    parser.add_argument("--no-plots", action="store_true", help="do not redraw the figures")
-    parser.add_argument("--json", action="store_true", help="print the summary, not the tables")
-    options = parser.parse_args(argv)
+    options = _parser().parse_args(argv)
 
-    from fastdyna.experiments.reporting import report  # late, so that --help is instant
+    # Slow imports come late, so that --help is instant.
+    from fastdyna.analysis.comparisons import Comparing
+    from fastdyna.analysis.summary import summarize
+    from fastdyna.experiments import folders, reporting
+    from fastdyna.experiments.merging import load_results
+    from fastdyna.experiments.progress import Display
 
-    report(options.folder, plots=not options.no_plots, as_json=options.json)
+    merging = len(options.folders) > 1 or options.out
+    # Unless more is asked for, --json gives the stored summary.
+    compares = merging or options.compare or options.measure or not options.json
+    how = {
+        "as_json": options.json,
+        "comparing": Comparing(options.compare, options.measure) if compares else None,
+    }
+    plots = not options.no_plots
+    if not merging:
+        reporting.report(options.folders[0], plots=plots, **how)
+        return
+    results = load_results(*options.folders)
+    if not (plots or options.out):
+        reporting.present(results, summarize(results), **how)
+        return
+    how["comparing"].pairs_of(results)  # refuses a wrong name before anything is written
+    with folders.claim(options.out, results.config) as claim:
+        if claim.finished:
+            reporting.report(claim.folder, plots=plots, **how)
+        else:
+            reporting.publish(results, claim.folder, plots=plots, **how)
+    Display().note(f"the merged results are in {claim.folder}")
 
 
 if __name__ == "__main__":

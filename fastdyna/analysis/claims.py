@@ -54,7 +54,7 @@ def thesis_labels(config: dict[str, Any]) -> dict[str, str]:
         "eval_episodes": 1200,
         "env": {"name": "tmaze", **TMazeSettings().model_dump()},
     }
-    if any(config[key] != value for key, value in setting.items()):
+    if any(config.get(key) != value for key, value in setting.items()):
         return {}
     defaults = {kind: _default_table(kind) for kind in THESIS_AGENTS}
     return {

@@ -62,6 +62,35 @@ def difference(
     return _bootstrap(groups, statistic, resamples, seed)
 
 
+def probability_of_improvement(
+    first: ArrayLike, second: ArrayLike, *, resamples: int = RESAMPLES, seed: int = 0
+) -> Interval:
+    """The chance that a run of `first` scores higher than a run of `second`. A tie counts half.
+
+    Where lower is better, as for an error, swap the two.
+    """
+    ours, theirs = _sorted_runs(first, None), _sorted_runs(second, None)
+    below, up_to = np.searchsorted(theirs, ours, "left"), np.searchsorted(theirs, ours, "right")
+
+    def chance(weights: Float[np.ndarray, "rows all_runs"]) -> Float[np.ndarray, " rows"]:
+        beaten = np.pad(weights[:, len(ours) :].cumsum(axis=1), ((0, 0), (1, 0)))
+        return (weights[:, : len(ours)] * (beaten[:, below] + beaten[:, up_to])).sum(axis=1) / 2
+
+    chunks = _weight_chunks("mean", [len(ours), len(theirs)], resamples, seed)
+    tail = _tail(resamples)
+    # Rounding drops the error of summed weights, so that certainty is exactly 0 or 1.
+    resampled = np.sort(np.concatenate([chance(chunk) for chunk in chunks])).round(12)
+    value = (below + up_to).mean() / (2 * len(theirs))
+    return Interval(value, resampled[tail - 1], resampled[-tail])
+
+
+def _tail(resamples: int) -> int:
+    """How many resamples lie at or beyond each end of a 95% interval."""
+    if resamples < 1:
+        raise ValueError(f"resamples must be at least 1, not {resamples}")
+    return math.ceil(resamples / 40)
+
+
 def _sorted_runs(scores: ArrayLike, axis: int | None) -> Float[np.ndarray, "*points runs"]:
     scores = np.asarray(scores)
     if scores.ndim == 0 or (axis is None and scores.ndim > 1):
@@ -136,12 +165,10 @@ def _percentiles(
 
 def _bootstrap(groups: list[np.ndarray], statistic: str, resamples: int, seed: int) -> Interval:
     """The interval of a sum of statistics, one for each group of ordered scores."""
-    if resamples < 1:
-        raise ValueError(f"resamples must be at least 1, not {resamples}")
     sizes = [group.shape[-1] for group in groups]
     scores = np.concatenate(groups, axis=-1).reshape(-1, sum(sizes))
     value = scores @ np.concatenate([_rank_weights(statistic, runs) for runs in sizes])
-    tail = math.ceil(resamples / 40)
+    tail = _tail(resamples)
     ends = [
         _percentiles(part, _weight_chunks(statistic, sizes, resamples, seed), tail)
         for part in np.array_split(scores, math.ceil(len(scores) / _POINTS_PER_PASS))

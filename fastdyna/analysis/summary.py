@@ -3,53 +3,68 @@
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float
 
 from fastdyna.analysis.claims import judge_claims, published_figures, thesis_labels
 from fastdyna.analysis.results import Results
+from fastdyna.analysis.scores import run_scores
+from fastdyna.analysis.selection import Selection
 from fastdyna.analysis.statistics import STATISTICS, Interval, interval
+from fastdyna.measures import measures_of
 
 FORMAT_VERSION = 1
 
 Summary = dict[str, Any]
 
 
-def run_scores(results: Results) -> dict[str, Float[np.ndarray, " runs"]]:
-    """Each run's mean squared return error (MSRE) over the evaluated episodes, by label."""
-    evaluated = results.config["eval_episodes"]
-    return {
-        label: agent.errors[:, -evaluated:].mean(axis=1, dtype=np.float64)
-        for label, agent in results.agents.items()
-    }
+def summarize(results: Results, selection: Selection | None = None) -> Summary:
+    """Scores, intervals and timings of every agent, and how they compare with the thesis.
 
-
-def summarize(results: Results) -> Summary:
-    """Scores, intervals and timings of every agent, and how they compare with the thesis."""
-    scores = run_scores(results)
-    estimates = {
-        statistic: np.transpose(interval(list(scores.values()), statistic, axis=1)).tolist()
-        for statistic in STATISTICS
-    }
+    For the fresh runs of a sweep, `selection` says how the agents were chosen.
+    """
+    measures = measures_of(results.config)
+    scores = {name: run_scores(results, name) for name in measures}
+    estimates = {name: _estimates(scores[name]) for name in measures}
     agents = {
         label: {
-            "msre": {name: Interval(*rows[i])._asdict() for name, rows in estimates.items()},
-            "per_run": scores[label].tolist(),
+            "msre": estimates["msre"][label],
+            "per_run": scores["msre"][label].tolist(),
+            **{
+                name: estimates[name][label] | {"per_run": scores[name][label].tolist()}
+                for name in measures
+                if name != "msre"
+            },
             "steps": int(agent.steps.sum(dtype=np.int64)),
             "diverged": int(agent.failed.sum()),
             "backend": agent.backend,
             "compile_seconds": float(agent.compile_seconds),
             "run_seconds": float(agent.run_seconds),
         }
-        for i, (label, agent) in enumerate(results.agents.items())
+        for label, agent in results.agents.items()
     }
+    if selection:
+        for label, agent in agents.items():
+            chosen = selection["agents"].get(label, {"best": {}, "edges": {}})
+            agent |= {"best": chosen["best"], "edges": chosen["edges"]}
     labels = thesis_labels(results.config)
     return {
         "format_version": FORMAT_VERSION,
         "config": results.config,
         "agents": agents,
         "published": published_figures(labels),
-        "claims": judge_claims(labels, scores),
+        "claims": judge_claims(labels, scores["msre"]),
         "maze": results.maze,
         "versions": results.provenance["versions"],
         "device": results.provenance["device"],
+    }
+
+
+def _estimates(scores: dict[str, np.ndarray]) -> dict[str, dict[str, Any]]:
+    """By label, the interval of each statistic. All agents share the resamples."""
+    rows = {
+        statistic: np.transpose(interval(list(scores.values()), statistic, axis=1)).tolist()
+        for statistic in STATISTICS
+    }
+    return {
+        label: {statistic: Interval(*rows[statistic][i])._asdict() for statistic in STATISTICS}
+        for i, label in enumerate(scores)
     }

@@ -1,14 +1,16 @@
 """A summary or a profile as tables for the terminal, each of which fits in 80 columns."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from rich import box
-from rich.console import Console, Group
+from rich.console import Console, Group, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
 from fastdyna.analysis.statistics import STATISTICS
 from fastdyna.analysis.summary import Summary
+from fastdyna.measures import MEASURES, describe, measures_of
 
 _VERDICT_STYLES = {"holds": "green", "reversed": "red", "contradicted": "red"}
 _PHASES = {
@@ -21,20 +23,25 @@ _PHASES = {
 
 def tables(summary: Summary) -> Group:
     """The scores and, in the thesis's setting, its published figures and claims."""
-    parts: list[Table | Text] = [_scores(summary)]
-    if summary["published"]:
-        parts += [Text(), _published(summary)]
-    if summary["claims"]:
-        parts += [Text(), _claims(summary)]
-    return Group(*parts)
+    # Where an environment has other measures, its optimal return means little or is unknown.
+    measures = [name for name in measures_of(summary["config"]) if name != "msre"] or ["msre"]
+    parts = [_scores(summary, measure) for measure in measures]
+    for key, table in ("published", _published), ("claims", _claims), ("comparisons", _comparisons):
+        if summary.get(key):
+            parts.append(table(summary))
+    return spaced(parts)
+
+
+def spaced(parts: Sequence[RenderableType]) -> Group:
+    return Group(*[line for part in parts for line in (Text(), part)][1:])
 
 
 def profile_tables(profile: dict[str, Any]) -> Group:
     """Each case's rates and, where they were measured, the shares of its time."""
-    parts: list[Table | Text] = [_rates(profile)]
+    parts = [_rates(profile)]
     if split := [row for row in profile["rows"] if "shares" in row]:
-        parts += [Text(), _shares(split)]
-    return Group(*parts)
+        parts.append(_shares(split))
+    return spaced(parts)
 
 
 def show(group: Group) -> None:
@@ -47,15 +54,14 @@ def show(group: Group) -> None:
     print(text, end="", flush=True)
 
 
-def _table(title: str, first: str, *others: str) -> Table:
+def new_table(title: str, first: str, *others: str) -> Table:
     """Only the first column gives way, so a long label folds and no number is cut."""
     return Table(
         Column(first, overflow="fold"),
         *(Column(header, justify="right", no_wrap=True) for header in others),
-        title=title,
+        title=Text(title, style="bold"),
         min_width=min(len(title), 80),
         title_justify="left",
-        title_style="bold",
         box=box.SIMPLE_HEAD,
         show_edge=False,
         pad_edge=False,
@@ -63,41 +69,46 @@ def _table(title: str, first: str, *others: str) -> Table:
     )
 
 
-def _estimate(estimate: dict[str, float], separator: str) -> Text:
-    span = "{low:#.4g}-{high:#.4g}".format(**estimate)
-    return Text.assemble(f"{estimate['value']:#.4g}", separator, (span, "dim"))
+def estimate_text(estimate: dict[str, float], separator: str) -> Text:
+    value, low, high = (digits(estimate[key]) for key in ("value", "low", "high"))
+    dash = " to " if estimate["low"] < 0 else "-"
+    return Text.assemble(value, separator, (f"{low}{dash}{high}", "dim"))
 
 
-def _scores(summary: Summary) -> Table:
-    config = summary["config"]
-    title = (
-        f"Mean squared return error, last {config['eval_episodes']:,} of "
-        f"{config['episodes']:,} episodes, with 95% intervals"
-    )
-    table = _table(title, "Agent", *STATISTICS.values(), "Failed")
+def digits(number: float) -> str:
+    """Four significant digits, or all those before the point."""
+    return f"{number:.0f}" if 999.5 <= abs(number) < 1e8 else f"{number:#.4g}"
+
+
+def _scores(summary: Summary, measure: str) -> Table:
+    title = f"{describe(measure, summary['config'])}, with 95% intervals"
+    table = new_table(title, "Agent", *STATISTICS.values(), "Failed")
     for label, agent in summary["agents"].items():
         failed = f"{agent['diverged']}/{len(agent['per_run'])}"
         table.add_row(
             Text(label),
-            *(_estimate(agent["msre"][statistic], "\n") for statistic in STATISTICS),
+            *(estimate_text(agent[measure][statistic], "\n") for statistic in STATISTICS),
             Text(failed, style="bold red" if agent["diverged"] else ""),
         )
     return table
 
 
 def _published(summary: Summary) -> Table:
-    table = _table("Published figures", "Agent", "", "Thesis", "Here")
+    table = new_table("Published figures", "Agent", "", "Thesis", "Here")
     for figure in summary["published"]:
         label, statistic = figure["agent"], figure["statistic"]
         here = summary["agents"][label]["msre"][statistic]
         table.add_row(
-            Text(label), STATISTICS[statistic], _estimate(figure, "  "), _estimate(here, "  ")
+            Text(label),
+            STATISTICS[statistic],
+            estimate_text(figure, "  "),
+            estimate_text(here, "  "),
         )
     return table
 
 
 def _claims(summary: Summary) -> Table:
-    table = _table("Published claims, judged on MSRE", "Claim", "Difference", "Verdict")
+    table = new_table("Published claims, judged on MSRE", "Claim", "Difference", "Verdict")
     for claim in summary["claims"]:
         heading = Text(f"{claim['number']}. {claim['statement']}", style="bold")
         table.add_row(heading, "", _verdict(claim["verdict"], "bold"))
@@ -115,6 +126,19 @@ def _claims(summary: Summary) -> Table:
     return table
 
 
+def _comparisons(summary: Summary) -> Table:
+    measure = MEASURES[summary["comparisons"][0]["measure"]]
+    title = f"{measure.title}: first agent minus second, with 95% intervals"
+    table = new_table(title, "Agents", "Difference\nin mean", "Probability of\nimprovement")
+    for pair in summary["comparisons"]:
+        table.add_row(
+            Text("{first}\n  against {second}".format(**pair)),
+            estimate_text(pair["difference"], "\n"),
+            estimate_text(pair["probability_of_improvement"], "\n"),
+        )
+    return table
+
+
 def _verdict(verdict: str, emphasis: str = "") -> Text:
     return Text(verdict, style=f"{emphasis} {_VERDICT_STYLES.get(verdict, 'yellow')}")
 
@@ -129,7 +153,7 @@ def _rates(profile: dict[str, Any]) -> Table:
         f"JAX {profile['versions']['jax']}"
     )
     figures = "Steps\nM/s", "Updates\nM/s", "Compile\ns", "Peak\nGB"
-    table = _table(title, "Agent", "Back end", "Runs", *figures)
+    table = new_table(title, "Agent", "Back end", "Runs", *figures)
     for row in profile["rows"]:
         if "skipped" in row:
             table.add_row(*_case(row), "skipped")
@@ -147,7 +171,7 @@ def _rates(profile: dict[str, Any]) -> Table:
 
 
 def _shares(rows: list[dict[str, Any]]) -> Table:
-    table = _table("Share of time", "Agent", "Back end", "Runs", *_PHASES.values())
+    table = new_table("Share of time", "Agent", "Back end", "Runs", *_PHASES.values())
     for row in rows:
         table.add_row(*_case(row), *(f"{row['shares'][phase]:.0%}" for phase in _PHASES))
     return table

@@ -4,8 +4,9 @@ Nothing here imports JAX, so bad input is refused at once.
 """
 
 import tomllib
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,24 +14,37 @@ from pydantic import Field
 
 from fastdyna.errors import InputError
 from fastdyna.experiments import machine
-from fastdyna.experiments.validation import validated
-from fastdyna.settings import AGENTS, ENVIRONMENTS, THESIS_AGENTS, Settings, Whole, unknown
+from fastdyna.experiments.validation import one_of, validated
+from fastdyna.settings import (
+    AGENTS,
+    ENVIRONMENTS,
+    THESIS_AGENTS,
+    Settings,
+    Whole,
+    agent_settings,
+    env_settings,
+    is_import_path,
+    unknown,
+)
 
 Table = dict[str, Any]
 
-EVAL_EPISODES = 1200
+EPISODES, EVAL_EPISODES = 30_000, 1200
 MAX_LABEL_LENGTH = 64
-BYTES_PER_EPISODE = 12  # a return, a length and an error
+# A return, a length and an error; each step may end an episode, and has a total reward too.
+BYTES_PER = {"episodes": 12, "steps": 16}
 
-Episodes = Annotated[Whole, Field(ge=1, le=10**8)]
+Budget = Annotated[Whole, Field(ge=1, le=10**8)]
+# `jax.random.key` drops the higher bits, so seed 2³² would repeat seed 0.
+Seed = Annotated[Whole, Field(ge=0, le=2**32 - 1)]
 
 
 class ExperimentSettings(Settings):
     runs: Annotated[Whole, Field(ge=1, le=10**6)] = 30
-    episodes: Episodes = 30_000
-    eval_episodes: Episodes | None = None
-    # `jax.random.key` drops the higher bits, so seed 2³² would repeat seed 0.
-    seed: Annotated[Whole, Field(ge=0, le=2**32 - 1)] = 0
+    episodes: Budget | None = None
+    steps: Budget | None = None
+    eval_episodes: Budget | None = None
+    seed: Seed = 0
     env: Table = Field(default_factory=dict)
     agents: Table = Field(default_factory=dict)
 
@@ -38,33 +52,46 @@ class ExperimentSettings(Settings):
 def load_config(
     path: Path | None = None, *, overrides: Sequence[str] = (), labels: Sequence[str] | None = None
 ) -> Table:
-    """The resolved config of a command: the file, then each `KEY=VALUE`, then `--agents`."""
+    """The resolved config of `run`."""
+    return resolve(assemble(path, overrides, labels, _thesis_tables(), resolve_agent))
+
+
+def assemble(
+    path: Path | None,
+    overrides: Sequence[str],
+    labels: Sequence[str] | None,
+    default_agents: Table,
+    check_agent: Callable[[str, Table], object],
+) -> Table:
+    """The file, then each `KEY=VALUE`, then `--agents`. Tables that are dropped get checked."""
     config = read_config(path) if path else {}
-    in_file = _table(config.get("agents", {}), "agents")
     # Spell out the default agents first, so that changing one does not drop the others.
-    config["agents"] = in_file or {kind: {} for kind in THESIS_AGENTS}
+    config["agents"] = as_table(config.get("agents", {}), "agents") or default_agents
     present = set(config["agents"])
 
     changes = [_parse_override(override) for override in overrides]
+    if any(keys[0] in BYTES_PER for keys, _ in changes):
+        config = {key: value for key, value in config.items() if key not in BYTES_PER}
     for keys, value in changes:
-        _assign(config, keys, value)
+        assign(config, keys, value)
 
-    tables = _table(config["agents"], "agents")
+    tables = as_table(config["agents"], "agents")
     if labels is None:
         labels = [label for label in tables if label in present or _has_kind(tables[label])]
     known: Table = {kind: {} for kind in AGENTS} | tables
     for label in labels:
-        if label not in known:
-            raise InputError(f"--agents: {unknown('agent', label, known)}")
+        one_of(known, label, "agent", "--agents")
     for label, table in tables.items():
-        _resolve_agent(label, table, known.keys() - {label})
+        kind_of(label, table, known.keys() - {label})
+        if label not in labels:
+            check_agent(label, table)
     for keys, _ in changes:
         if keys[0] == "agents" and len(keys) > 1 and keys[1] not in labels:
             raise InputError(
                 f"--set {'.'.join(keys)} would change nothing, since this experiment runs only"
                 f" {', '.join(labels)}; name {keys[1]} in --agents"
             )
-    return resolve(config | {"agents": {label: known[label] for label in labels}})
+    return config | {"agents": {label: known[label] for label in labels}}
 
 
 def read_config(path: Path) -> Table:
@@ -80,29 +107,56 @@ def read_config(path: Path) -> Table:
 
 def resolve(config: Table) -> Table:
     """Check `config` and fill in every default. The outcome resolves to itself."""
-    given = validated(ExperimentSettings, config)
-    eval_episodes = given.eval_episodes or min(EVAL_EPISODES, given.episodes)
-    if eval_episodes > given.episodes:
+    if "sweep" in config:
+        raise InputError("a config with a [sweep] table is for `fastdyna sweep`")
+    given = validated(ExperimentSettings.model_validate, config)
+    if given.episodes and given.steps:
+        raise InputError("give either episodes or steps, not both")
+    unit, budget = (
+        ("steps", given.steps) if given.steps else ("episodes", given.episodes or EPISODES)
+    )
+    eval_episodes = given.eval_episodes or min(EVAL_EPISODES, budget)
+    if eval_episodes > budget:
         raise InputError(
-            f"eval_episodes must be at most episodes ({given.episodes:_}), not {eval_episodes:_}"
+            f"eval_episodes must be at most {unit} ({budget:_}), not {eval_episodes:_}"
         )
-    tables = given.agents or {kind: {} for kind in THESIS_AGENTS}
-    resolved = given.model_dump() | {
+    tables = given.agents or _thesis_tables()
+    resolved = {
+        "runs": given.runs,
+        unit: budget,
         "eval_episodes": eval_episodes,
-        "env": _resolve_env(given.env),
-        "agents": {label: _resolve_agent(label, table) for label, table in tables.items()},
+        "seed": given.seed,
+        "env": resolve_env(given.env),
+        "agents": {label: resolve_agent(label, table) for label, table in tables.items()},
     }
-    _check_record_fits(len(tables), given.runs, given.episodes)
+    _check_record_fits(len(tables), given.runs, budget, unit)
     return resolved
 
 
-def _resolve_env(table: Table) -> Table:
-    values = dict(table)
-    name = _one_of(ENVIRONMENTS, values.pop("name", "tmaze"), "environment", "env.name")
-    return {"name": name} | validated(ENVIRONMENTS[name], values, "env").model_dump()
+def _thesis_tables() -> Table:
+    return {kind: {} for kind in THESIS_AGENTS}
 
 
-def _resolve_agent(label: str, table: Any, other_labels: Collection[str] = AGENTS) -> Table:
+def resolve_env(table: Table) -> Table:
+    name, values = name_of(table), {key: table[key] for key in table if key != "name"}
+    checked = validated(partial(env_settings, name), values, "env")
+    return {"name": name} | checked.model_dump(exclude_none=True)
+
+
+def name_of(env: Table) -> str:
+    name = env.get("name", "gridworld" if {"map", "regimes"} & env.keys() else "tmaze")
+    return name if is_import_path(name) else one_of(ENVIRONMENTS, name, "environment", "env.name")
+
+
+def resolve_agent(label: str, table: Table) -> Table:
+    kind, values = kind_of(label, table), {key: table[key] for key in table if key != "kind"}
+    values = validated(partial(agent_settings, kind), values, f"agents.{label}").model_dump()
+    if "beta" in values and values["beta"] is None:
+        values["beta"] = values["alpha"]
+    return {"kind": kind} | values
+
+
+def kind_of(label: str, table: Any, other_labels: Collection[str] = AGENTS) -> str:
     where = f"agents.{label}"
     if not (0 < len(label.strip()) <= MAX_LABEL_LENGTH and label.isprintable()) or (
         set(label) & set(",/\\")
@@ -111,30 +165,27 @@ def _resolve_agent(label: str, table: Any, other_labels: Collection[str] = AGENT
             f"agents: label {label!r} must have 1 to {MAX_LABEL_LENGTH} printable characters,"
             " with no comma or slash"
         )
-    values = dict(_table(table, where))
-    if "kind" not in values and label not in AGENTS:
+    if "kind" not in as_table(table, where) and label not in AGENTS:
         raise InputError(
             f"agents: {unknown('agent', label, sorted(other_labels))}"
             f" (a label of your own needs {where}.kind)"
         )
-    kind = _one_of(AGENTS, values.pop("kind", label), "kind", f"{where}.kind")
+    kind = table.get("kind", label)
+    if not is_import_path(kind):
+        one_of(AGENTS, kind, "kind", f"{where}.kind")
     if label in AGENTS and kind != label:
         raise InputError(f"{where}: this label names another kind than {kind}; choose a new one")
-    schema, defaults = AGENTS[kind]
-    values = validated(schema, defaults | values, where).model_dump()
-    if "beta" in values and values["beta"] is None:
-        values["beta"] = values["alpha"]
-    return {"kind": kind} | values
+    return kind
 
 
-def _check_record_fits(agents: int, runs: int, episodes: int) -> None:
-    size = agents * runs * episodes * BYTES_PER_EPISODE
+def _check_record_fits(agents: int, runs: int, budget: int, unit: str) -> None:
+    size = agents * runs * budget * BYTES_PER[unit]
     limit = machine.memory_bytes() // 3  # statistics and storage work on copies
     if size > limit:
         raise InputError(
-            f"{agents} agents × {runs:_} runs × {episodes:_} episodes would record"
+            f"{agents} agents × {runs:_} runs × {budget:_} {unit} would record"
             f" {machine.gigabytes(size)}, and the limit is {machine.gigabytes(limit)}, a third of"
-            " this machine's memory; lower runs or episodes, or choose fewer agents"
+            f" this machine's memory; lower runs or {unit}, or choose fewer agents"
         )
 
 
@@ -159,14 +210,14 @@ def _parse_value(text: str) -> Any:
     return text
 
 
-def _assign(config: Table, keys: list[str], value: Any) -> None:
+def assign(config: Table, keys: list[str], value: Any) -> None:
     table = config
     for depth, key in enumerate(keys[:-1], start=1):
-        table = _table(table.setdefault(key, {}), ".".join(keys[:depth]))
+        table = as_table(table.setdefault(key, {}), ".".join(keys[:depth]))
     table[keys[-1]] = value
 
 
-def _table(value: Any, where: str) -> Table:
+def as_table(value: Any, where: str) -> Table:
     if not isinstance(value, dict):
         raise InputError(f"{where} must be a table, not {value!r}")
     return value
@@ -174,9 +225,3 @@ def _table(value: Any, where: str) -> Table:
 
 def _has_kind(table: Any) -> bool:
     return isinstance(table, dict) and "kind" in table
-
-
-def _one_of(known: Collection[str], name: Any, what: str, where: str) -> str:
-    if not isinstance(name, str) or name not in known:
-        raise InputError(f"{where}: {unknown(what, str(name), known)}")
-    return name

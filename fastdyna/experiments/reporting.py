@@ -1,48 +1,171 @@
 """What a command does with finished results: store, draw and print them."""
 
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
-from rich.console import Console
+from rich.console import Group
+from rich.text import Text
 
+from fastdyna.analysis import selection as selections
+from fastdyna.analysis import summary as summaries
+from fastdyna.analysis.comparisons import Comparing
 from fastdyna.analysis.results import Results
+from fastdyna.analysis.selection import Selection, edge_warnings
 from fastdyna.analysis.summary import Summary, summarize
-from fastdyna.analysis.tables import tables
-from fastdyna.experiments import storage
+from fastdyna.analysis.sweep_tables import selection_tables, settings_table
+from fastdyna.analysis.tables import show, spaced, tables
+from fastdyna.experiments import storage, sweep_files
+from fastdyna.experiments.progress import Display
 
 
-def publish(results: Results, folder: Path, *, plots: bool, as_json: bool) -> None:
-    """Store the results, then print and draw them, so a fault in a figure loses no data."""
-    summary = summarize(results)
-    storage.save(results, summary, folder)
-    _present(results, summary, folder, plots=plots, as_json=as_json)
-
-
-def report(folder: Path, *, plots: bool, as_json: bool) -> None:
-    """Print and draw stored results again. Only the figures are rewritten."""
-    results = storage.load(folder)
-    _present(results, summarize(results), folder, plots=plots, as_json=as_json)
-
-
-def _present(
-    results: Results, summary: Summary, folder: Path, *, plots: bool, as_json: bool
+def publish(
+    results: Results,
+    folder: Path,
+    *,
+    plots: bool,
+    as_json: bool,
+    comparing: Comparing | None = None,
 ) -> None:
+    """Store the results, then print and draw them, so a fault in a figure loses no data."""
+    summary = store(results, folder)
+    present(results, summary, as_json=as_json, comparing=comparing)
+    if plots:
+        _draw(results, summary, None, folder)
+
+
+def store(results: Results, folder: Path, selection: Selection | None = None) -> Summary:
+    summary = summarize(results, selection)
+    if selection:
+        sweep_files.save(selection, results.config, folder)
+    storage.save(results, summary, folder)
+    return summary
+
+
+def store_overview(
+    config: dict[str, Any], axes: dict[str, Any], settings: list[dict[str, Any]], folder: Path
+) -> None:
+    """Finish a sweep that has stored each of the environment's settings in a folder of its own."""
+    index = {
+        "format_version": selections.FORMAT_VERSION,
+        "config": config,
+        "axes": axes,
+        "settings": settings,
+    }
+    parts = [_read(folder / setting["folder"])[1] for setting in settings]
+    sweep_files.write(folder / sweep_files.SWEEP, f"{storage.as_json(index)}\n")
+    sweep_files.write(folder / storage.SUMMARY, f"{storage.as_json(_overview(index, parts))}\n")
+
+
+def report(folder: Path, *, plots: bool, as_json: bool, comparing: Comparing | None = None) -> None:
+    """Print and draw stored results again. Only the figures are rewritten."""
+    sweep = sweep_files.load(folder)
+    if sweep and "settings" in sweep:
+        _report_settings(sweep, folder, plots=plots, as_json=as_json, comparing=comparing)
+        return
+    results, summary, selection = _read(folder)
+    present(results, summary, selection, as_json=as_json, comparing=comparing)
+    if plots:
+        _draw(results, summary, selection, folder)
+
+
+def present(
+    results: Results,
+    summary: Summary,
+    selection: Selection | None = None,
+    *,
+    as_json: bool,
+    comparing: Comparing | None = None,
+) -> None:
+    summary = _compared(results, summary, comparing)
     if as_json:
         print(storage.as_json(summary), flush=True)
     else:
-        _print_tables(summary)
+        show(_tables(summary, selection))
+    _warn(selection)
+
+
+def _report_settings(
+    index: dict[str, Any], folder: Path, *, plots: bool, as_json: bool, comparing: Comparing | None
+) -> None:
+    with storage.reading(folder / sweep_files.SWEEP):
+        names = [str(setting["folder"]) for setting in index["settings"]]
+    parts = []
+    for name in names:
+        results, summary, selection = _read(folder / name)
+        parts.append(_compared(results, summary, comparing))
+        if not as_json:
+            heading = Text(f"== {name}", style="bold")
+            show(spaced([heading, Group(_tables(parts[-1], selection), Text())]))
+        _warn(selection, f" ({name})")
+        if plots:
+            _draw(results, summary, selection, folder / name)
+    with storage.reading(folder / sweep_files.SWEEP):
+        overview = _overview(index, parts)
+    if as_json:
+        print(storage.as_json(overview), flush=True)
+    else:
+        show(Group(settings_table(overview)))
     if plots:
-        from fastdyna.analysis.figures import render  # matplotlib is slow to import
+        from fastdyna.analysis.figures import render_settings
 
-        for name, content in render(results, summary):
-            with storage.atomic_write(folder / name) as file:
-                file.write(content)
+        _write(render_settings(overview), folder)
 
 
-def _print_tables(summary: Summary) -> None:
-    # A narrower terminal wraps the lines, which is better than cutting numbers.
-    console = Console(width=max(80, Console().width))
-    with console.capture() as capture:
-        console.print(tables(summary))
-    # A label may have letters that the output's encoding lacks.
-    text = capture.get().encode(console.encoding, "replace").decode(console.encoding)
-    print(text, end="", flush=True)
+def _overview(index: dict[str, Any], parts: Sequence[Summary]) -> Summary:
+    """A summary whose agents are named `FOLDER/LABEL`."""
+    pairs = list(zip(index["settings"], parts, strict=True))
+    return {
+        "format_version": summaries.FORMAT_VERSION,
+        "config": index["config"],
+        "agents": {
+            f"{setting['folder']}/{label}": agent | {"env": setting["env"]}
+            for setting, part in pairs
+            for label, agent in part["agents"].items()
+        },
+        "axes": index["axes"],
+        "settings": [
+            setting | {key: part[key] for key in part.keys() & {"comparisons"}}
+            for setting, part in pairs
+        ],
+        "versions": parts[0]["versions"],
+        "device": parts[0]["device"],
+    }
+
+
+def _read(folder: Path) -> tuple[Results, Summary, Selection | None]:
+    results, selection = storage.load(folder), sweep_files.load(folder)
+    if selection is None:
+        return results, summarize(results), None
+    with storage.reading(folder / sweep_files.SWEEP):
+        summary = summarize(results, selection)
+        selection_tables(selection, summary)  # touches every entry, so a fault names the file
+    return results, summary, selection
+
+
+def _compared(results: Results, summary: Summary, comparing: Comparing | None) -> Summary:
+    return summary | {"comparisons": comparing.of(results)} if comparing else summary
+
+
+def _tables(summary: Summary, selection: Selection | None) -> Group:
+    if selection and selection["agents"]:
+        return spaced([selection_tables(selection, summary), tables(summary)])
+    return tables(summary)
+
+
+def _warn(selection: Selection | None, where: str = "") -> None:
+    for warning in edge_warnings(selection) if selection else ():
+        Display().note(warning + where)
+
+
+def _draw(results: Results, summary: Summary, selection: Selection | None, folder: Path) -> None:
+    from fastdyna.analysis.figures import render, render_selection  # matplotlib is slow to import
+
+    _write(render(results, summary), folder)
+    if selection:
+        _write(render_selection(selection), folder)
+
+
+def _write(files: Iterable[tuple[str, bytes]], folder: Path) -> None:
+    for name, content in files:
+        sweep_files.write(folder / name, content)

@@ -1,4 +1,4 @@
-"""Mean, IQM and median MSRE with their intervals (thesis figures 3.6, 4.5 and 5.5)."""
+"""Mean, IQM and median of the main measure, with intervals (thesis figures 3.6, 4.5 and 5.5)."""
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -7,6 +7,7 @@ from matplotlib.ticker import MaxNLocator
 from fastdyna.analysis.figures.style import WIDTH, axis_limit, literal, looks
 from fastdyna.analysis.statistics import STATISTICS, Interval
 from fastdyna.analysis.summary import Summary
+from fastdyna.measures import MEASURES, describe, measures_of
 
 
 def aggregates(summary: Summary) -> Figure:
@@ -17,17 +18,15 @@ def aggregates(summary: Summary) -> Figure:
     figure = Figure((WIDTH, 0.8 + len(names) * (0.1 + 0.13 * lines)), layout="constrained")
     panels = figure.subplots(1, len(STATISTICS), sharex=True, gridspec_kw={"wspace": 0.06})
     colors = [look["color"] for look in looks(config).values()]
-    limit = axis_limit(
-        [max(i["high"] for i in agent["msre"].values()) for agent in agents.values()]
-    )
+    measure = measures_of(config)[0]
+    highs = [max(agent[measure][name]["high"] for name in STATISTICS) for agent in agents.values()]
+    limit = axis_limit(highs) if MEASURES[measure].lower_is_better else max(highs)
     for panel, (statistic, title) in zip(panels, STATISTICS.items(), strict=True):
-        estimates = [Interval(**agent["msre"][statistic]) for agent in agents.values()]
+        estimates = [Interval(**agent[measure][statistic]) for agent in agents.values()]
         _draw_intervals(panel, estimates, colors, limit)
         panel.set_title(title, y=1)
     panels[0].set_yticks(range(len(names)), names)
-    panels[1].set_xlabel(
-        f"Mean squared return error, last {config['eval_episodes']:,} episodes, with 95% intervals"
-    )
+    panels[1].set_xlabel(f"{describe(measure, config)}, with 95% intervals")
     return figure
 
 

@@ -33,7 +33,7 @@ def learning_curve(results: Results) -> Figure:
         label: np.add.reduceat(agent.errors, starts, axis=1) / sizes
         for label, agent in results.agents.items()
     }
-    bands = _bands(binned, "mean")
+    bands = bands_of(binned, "mean")
     agents = looks(results.config)
     typical = {label: float(np.median(band[0])) for label, band in bands.items()}
     limit = axis_limit(typical.values())
@@ -42,7 +42,7 @@ def learning_curve(results: Results) -> Figure:
     figure = figure_with_legend(2.9, agents)
     panels = figure.subplots(1, len(views), squeeze=False, width_ratios=(2, 3)[: len(views)])[0]
     for panel, (title, shown) in zip(panels, views.items(), strict=True):
-        _draw_bands(panel, starts + (sizes - 1) / 2, shown, agents)
+        draw_bands(panel, starts + (sizes - 1) / 2, shown, agents)
         _scale_errors(panel, shown)
         panel.set_title(title if len(views) > 1 else "", y=1)
         panel.set_xlabel("Episode" if width == 1 else f"Episode (bins of {width:,})")
@@ -81,7 +81,7 @@ def switches(results: Results) -> Iterator[tuple[str, Figure]]:
         return
     episodes = np.unique(np.concatenate(list(windows.values())))
     errors = {label: agent.errors[:, episodes] for label, agent in results.agents.items()}
-    bands = {statistic: _bands(errors, statistic) for statistic in ("mean", "iqm")}
+    bands = {statistic: bands_of(errors, statistic) for statistic in ("mean", "iqm")}
     for chapter, agents in _chapters(results):
         figure = figure_with_legend(4.4, agents)
         grid = figure.subplots(len(bands), len(windows), sharex="col", sharey=True, squeeze=False)
@@ -90,7 +90,7 @@ def switches(results: Results) -> Iterator[tuple[str, Figure]]:
             for panel, (switch, window) in zip(row, windows.items(), strict=True):
                 points = np.searchsorted(episodes, window)
                 shown = {label: bands[statistic][label][:, points] for label in agents}
-                _draw_bands(panel, window, shown, agents)
+                draw_bands(panel, window, shown, agents)
                 panel.axvline(switch, color="black", linestyle=":", linewidth=0.8)
         grid[0, 0].set_ylim(bottom=0)
         for (top, bottom), switch in zip(grid.T, windows, strict=True):
@@ -114,13 +114,13 @@ def _chapters(results: Results) -> Iterator[tuple[str, dict[str, Look]]]:
             earlier |= new
 
 
-def _bands(curves: dict[str, np.ndarray], statistic: str) -> Bands:
+def bands_of(curves: dict[str, np.ndarray], statistic: str) -> Bands:
     # All agents in one call share the resamples; single precision is twice as fast.
     estimates = interval(np.array(list(curves.values()), np.float32), statistic, axis=1)
     return dict(zip(curves, np.stack(estimates, axis=1), strict=True))
 
 
-def _draw_bands(panel: Axes, episodes: np.ndarray, bands: Bands, agents: dict[str, Look]) -> None:
+def draw_bands(panel: Axes, episodes: np.ndarray, bands: Bands, agents: dict[str, Look]) -> None:
     spacing = math.ceil(len(episodes) / _MARKERS_PER_LINE)
     opacity = min(0.2, 0.8 / len(bands))  # many bands would merge into one grey
     for i, (label, (value, low, high)) in enumerate(bands.items()):

@@ -35,9 +35,11 @@ class _Layout(NamedTuple):
 def experience(results: Results) -> Figure | None:
     """A row of examples for one model of real experience and for each learned model."""
     rows = _rows(results)
-    if not rows:
+    if not rows or not results.maze:
         return None
     layout = _layout(results.maze)
+    if any(examples.shape[1] != len(layout.values) + 1 for examples in rows.values()):
+        return None  # the features are not the cells of the map
     row_height = 0.21 * (layout.rows + 3.6) + 0.3
     figure = Figure((WIDTH, row_height * len(rows)), layout="constrained")
     panels = figure.subplots(len(rows), squeeze=False)[:, 0]

@@ -39,6 +39,11 @@ _KINDS = {
     "notns_expectation": ("#44AA99", "v"),
     "synthdyna_prime": ("#882255", "p"),
     "synthdyna": ("#CC6677", "o"),
+    "synthdyna_plus": ("#AA4499", "X"),
+    # The rest of the scheme is too pale, so these are from his "vibrant" one.
+    "dyna_q": ("#0077BB", "<"),
+    "dyna_q_plus": ("#EE7733", ">"),
+    "prioritized_sweeping": ("#CC3311", "d"),
 }
 _OTHER_KIND = ("#999933", "h")
 _DASHES = ("-", "--", ":", "-.")

@@ -1,0 +1,92 @@
+"""Progress in any environment, as in Sutton and Barto's figures 8.2, 8.4 and 8.5."""
+
+import math
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullLocator
+
+from fastdyna.analysis.figures.curves import bands_of, draw_bands
+from fastdyna.analysis.figures.style import figure_with_legend, looks
+from fastdyna.analysis.results import Results
+from fastdyna.analysis.scores import episode_lengths
+from fastdyna.measures import MEASURES
+
+_POINTS = 200
+_MOST_SWITCHES = 12
+"""More lines than this would hide the curves."""
+
+
+def steps_per_episode(results: Results) -> Figure:
+    agents = results.agents.items()
+    lengths = {label: episode_lengths(agent, results.config) for label, agent in agents}
+    figure = _by_episode(results, lengths, "steps_per_episode")
+    panel = figure.axes[0]
+    if panel.dataLim.ymax > 10 * panel.dataLim.ymin:
+        panel.set(yscale="log", ylabel=f"{panel.get_ylabel()} (log scale)")
+        panel.yaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), minor_locator=NullLocator())
+        panel.yaxis.set_major_formatter("{x:,g}")
+    return figure
+
+
+def returns(results: Results) -> Figure:
+    curves = {label: agent.returns for label, agent in results.agents.items()}
+    return _by_episode(results, curves, "mean_return")
+
+
+def cumulative_reward(results: Results) -> Figure:
+    budget = results.config["steps"]
+    steps = np.unique(np.linspace(1, budget, _POINTS + 1).round().astype(int))
+    totals = {
+        label: np.asarray(agent.cumulative_reward)[:, steps - 1]
+        for label, agent in results.agents.items()
+    }
+    figure = _curves(results, steps, totals, "cumulative_reward", "steps")
+    figure.axes[0].set_xlabel("Step")
+    return figure
+
+
+def _by_episode(results: Results, curves: dict[str, np.ndarray], measure: str) -> Figure:
+    episodes = results.config["episodes"]
+    width = math.ceil(episodes / _POINTS)
+    starts = np.arange(0, episodes, width)
+    sizes = np.diff(starts, append=episodes)
+    binned = {
+        label: np.add.reduceat(curve, starts, axis=1, dtype=np.float64) / sizes
+        for label, curve in curves.items()
+    }
+    figure = _curves(results, starts + (sizes + 1) / 2, binned, measure, "episodes")
+    figure.axes[0].set_xlabel("Episode" if width == 1 else f"Episode (bins of {width:,})")
+    return figure
+
+
+def _curves(
+    results: Results, times: np.ndarray, curves: dict[str, np.ndarray], measure: str, unit: str
+) -> Figure:
+    agents = looks(results.config)
+    figure = figure_with_legend(2.9, agents)
+    panel = figure.subplots()
+    draw_bands(panel, times, bands_of(curves, "mean"), agents)
+    panel.set_ylabel(MEASURES[measure].title)
+    for time in switch_times(results.config["env"], unit, results.config[unit]):
+        panel.axvline(time, color="black", linestyle=":", linewidth=0.8)
+        panel.text(
+            time, 1, "switch", transform=panel.get_xaxis_transform(), ha="center", va="bottom"
+        )
+    return figure
+
+
+def switch_times(env: dict[str, Any], unit: str, budget: int) -> range:
+    """When switches fall due, if that is the same in every run on an axis of this unit."""
+    schedule = env.get("schedule", {}) if env["name"] == "gridworld" else {}
+    if env["name"] == "tmaze":
+        schedule = {"every": env["switch_every"], "unit": "episodes", "repeat": True}
+    elif env["name"] in ("blocking_maze", "shortcut_maze"):
+        schedule = {"every": env["switch_after"], "unit": "steps", "repeat": False}
+    if schedule.get("unit") != unit or schedule.get("random"):
+        return range(0)
+    times = range(schedule["every"], budget, schedule["every"])
+    if not schedule["repeat"]:
+        times = times[: len(env["regimes"]) - 1 if "regimes" in env else 1]
+    return times if len(times) <= _MOST_SWITCHES else range(0)

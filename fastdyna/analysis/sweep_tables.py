@@ -1,0 +1,91 @@
+"""A sweep as tables: every setting that it tried, its winners, and the environment's settings."""
+
+from typing import Any
+
+from rich.console import Group
+from rich.table import Table
+from rich.text import Text
+
+from fastdyna.analysis.selection import Selection, assignments, best_by, is_numeric, ranked, spelled
+from fastdyna.analysis.statistics import STATISTICS
+from fastdyna.analysis.summary import Summary
+from fastdyna.analysis.tables import digits, estimate_text, new_table, spaced
+from fastdyna.measures import describe
+
+_MOST_COLUMNS = 8
+_MOST_ROWS = 64
+
+
+def selection_tables(selection: Selection, summary: Summary) -> Group:
+    config = selection["config"]
+    measure, statistic = config["sweep"]["measure"], config["sweep"]["statistic"]
+    heading = Text(
+        f"{describe(measure, config)}\n{STATISTICS[statistic]} of {config['runs']:,} runs with seed"
+        f" {config['seed']}; * marks the winner and ! a setting with failed runs"
+    )
+    tried = [_trials(label, agent, measure) for label, agent in selection["agents"].items()]
+    return spaced([heading, *tried, _winners(selection, summary)])
+
+
+def _trials(label: str, agent: dict[str, Any], measure: str) -> Table:
+    axes, trials = agent["axes"], ranked(agent["trials"], measure)
+
+    def mark(trial: dict[str, Any]) -> str:
+        return "*" * (trial is trials[0]) + "!" * (trial["diverged"] > 0)
+
+    if _is_small_grid(list(axes.values()), len(trials)):
+        (down, rows), (across, columns) = (
+            (key, [spelled(value) for value in sorted(axis)]) for key, axis in axes.items()
+        )
+        table = new_table(f"{label}: {down} down, {across} across", "", *columns)
+        cells = best_by(trials, (down, across), measure)
+        for row in rows:
+            line = [cells[row, column] for column in columns]
+            table.add_row(row, *(mark(trial) + digits(trial["score"]["value"]) for trial in line))
+        return table
+    table = new_table(f"{label}, best first", "Setting", "", "Score, with 95% interval")
+    for trial in trials[:_MOST_ROWS]:
+        setting = Text(assignments(trial["values"]))
+        table.add_row(setting, mark(trial), estimate_text(trial["score"], "  "))
+    if len(trials) > _MOST_ROWS:
+        table.caption = f"{len(trials) - _MOST_ROWS:,} more are in sweep.csv"
+    return table
+
+
+def _is_small_grid(axes: list[Any], trials: int) -> bool:
+    if len(axes) != 2 or not all(isinstance(axis, list) and is_numeric(axis) for axis in axes):
+        return False
+    rows, columns = map(len, axes)
+    return trials == rows * columns and rows <= _MOST_ROWS and columns <= _MOST_COLUMNS
+
+
+def _winners(selection: Selection, summary: Summary) -> Table:
+    search = selection["config"]["sweep"]
+    title = f"Winners, and their fresh runs with seed {search['report_seed']}"
+    table = new_table(title, "Agent", "When chosen", "Fresh runs")
+    for label, agent in selection["agents"].items():
+        fresh = summary["agents"][label][search["measure"]][search["statistic"]]
+        table.add_row(
+            Text(f"{label}\n  {assignments(agent['best'])}"),
+            estimate_text(ranked(agent["trials"], search["measure"])[0]["score"], "\n"),
+            estimate_text(fresh, "\n"),
+        )
+    return table
+
+
+def settings_table(overview: dict[str, Any]) -> Table:
+    """The fresh runs of every agent in each setting of the environment."""
+    config = overview["config"]
+    measure, statistic = config["sweep"]["measure"], config["sweep"]["statistic"]
+    title = f"{describe(measure, config)}, by setting"
+    table = new_table(title, "Agent", f"{STATISTICS[statistic]}, with 95% interval", "Failed")
+    for setting in overview["settings"]:
+        table.add_row(Text(setting["folder"], style="bold"))
+        for label in config["agents"]:
+            agent = overview["agents"][f"{setting['folder']}/{label}"]
+            table.add_row(
+                Text(f"  {label}  {assignments(agent['best'])}"),
+                estimate_text(agent[measure][statistic], "  "),
+                f"{agent['diverged']}/{len(agent['per_run'])}",
+            )
+    return table

@@ -1,0 +1,60 @@
+"""The command-line options that `run`, `sweep`, `profile` and `report` share."""
+
+import argparse
+from pathlib import Path
+
+BACKENDS = ("auto", "scan", "fused")
+
+_SHORTCUTS = {
+    "runs": "independent runs of each agent (default: 30)",
+    "episodes": "episodes in each run (default: 30000)",
+    "steps": "steps in each run, in place of episodes",
+    "seed": "the seed that every run's key derives from (default: 0)",
+}
+
+
+def experiment_parser(command: str, description: str | None) -> argparse.ArgumentParser:
+    """The options of a command that simulates a config."""
+    parser = argparse.ArgumentParser(prog=f"fastdyna {command}", description=description)
+    add = parser.add_argument
+    add("--agents", type=items, action="extend", metavar="A,B", help="the agents to run")
+    add_config(parser, _SHORTCUTS)
+    add(
+        "--backend",
+        choices=BACKENDS,
+        default="auto",
+        help="auto (the default) takes fused where it can, and plain vmap(scan) elsewhere",
+    )
+    add_output(parser, "summary.json")
+    return parser
+
+
+def add_config(parser: argparse.ArgumentParser, shortcuts: dict[str, str]) -> None:
+    """A config file, `--set`, and `--KEY N` as short for `--set KEY=N` for each shortcut."""
+    add = parser.add_argument
+    add("config", nargs="?", type=Path, metavar="CONFIG", help="a TOML file; every key is optional")
+    parser.set_defaults(set=[])
+    for key, meaning in shortcuts.items():
+        as_override = f"{key}={{}}".format
+        add(f"--{key}", type=as_override, action="append", dest="set", metavar="N", help=meaning)
+    add(
+        "--set",
+        action="append",
+        metavar="KEY=VALUE",
+        help="any config key, as in env.slip=0.1 or agents.oracle.alpha=0.3; repeatable",
+    )
+
+
+def add_output(
+    parser: argparse.ArgumentParser,
+    json_file: str,
+    out_help: str = "where results go (default: new, under results/)",
+) -> None:
+    add = parser.add_argument
+    add("--out", type=Path, metavar="DIR", help=out_help)
+    add("--no-plots", action="store_true", help="draw no figures")
+    add("--json", action="store_true", help=f"print {json_file} in place of the tables")
+
+
+def items(text: str) -> list[str]:
+    return [item.strip() for item in text.strip(", ").split(",")]

@@ -1,0 +1,67 @@
+"""What a sweep stores beside the results of its winners."""
+
+import csv
+import io
+import json
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from fastdyna.analysis.selection import FORMAT_VERSION, Selection
+from fastdyna.errors import InputError
+from fastdyna.experiments import storage
+
+SWEEP = "sweep.json"
+TABLE = "sweep.csv"
+WINNERS = "best.toml"
+
+
+def save(selection: Selection, winners: dict[str, Any], folder: Path) -> None:
+    heading = (
+        "# The winners of a sweep. `fastdyna run` with this file repeats their fresh runs.\n\n"
+    )
+    write(folder / WINNERS, heading + tomli_w.dumps(winners, multiline_strings=True))
+    write(folder / TABLE, _table(selection))
+    write(folder / SWEEP, f"{storage.as_json(selection)}\n")
+
+
+def load(folder: Path) -> dict[str, Any] | None:
+    """A sweep's selection, or the list of its environment's `settings`. None if it is no sweep."""
+    path = folder / SWEEP
+    if not path.exists():
+        return None
+    with storage.reading(path):
+        sweep = json.loads(path.read_bytes())
+        version = sweep["format_version"]
+    if version != FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format {version!r}, but this fastdyna reads format {FORMAT_VERSION}"
+        )
+    return sweep
+
+
+def write(path: Path, content: str | bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with storage.atomic_write(path) as file:
+        file.write(content.encode() if isinstance(content, str) else content)
+
+
+def _table(selection: Selection) -> str:
+    agents, measure = selection["agents"], selection["config"]["sweep"]["measure"]
+    keys = dict.fromkeys(key for agent in agents.values() for key in agent["axes"])
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(["agent", *keys, measure, "low", "high", "failed", "steps", "best"])
+    for label, agent in agents.items():
+        for trial in agent["trials"]:
+            values = [trial["values"].get(key) for key in keys]
+            cells = [_as_text(cell) for cell in (label, *values)]
+            outcome = trial["diverged"], trial["steps"], trial["values"] == agent["best"]
+            writer.writerow([*cells, *trial["score"].values(), *outcome])
+    return text.getvalue()
+
+
+def _as_text(cell: Any) -> Any:
+    """Keeps text as text in a spreadsheet, as `runs.csv` does."""
+    return f"'{cell}" if isinstance(cell, str) and storage._MISREAD.fullmatch(cell) else cell

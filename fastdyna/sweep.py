@@ -1,0 +1,44 @@
+"""Search hyperparameters, then report the winners on fresh seeds.
+
+With no config: the thesis's grid search, for its seven agents without a learned model.
+"""
+
+from fastdyna.cli import command, launch
+from fastdyna.experiments.options import experiment_parser
+from fastdyna.experiments.search import load_plan
+
+
+@command
+def main(argv: list[str] | None = None) -> None:
+    options = experiment_parser("sweep", __doc__).parse_args(argv)
+    plan = load_plan(options.config, overrides=options.set, labels=options.agents)
+
+    # Slow imports wait until the input is known to be good.
+    from fastdyna.experiments import folders
+    from fastdyna.experiments.progress import Display
+    from fastdyna.experiments.reporting import report
+
+    display = Display()
+    if not any(space.axes for space in (plan.env, *plan.agents.values())):
+        display.note("warning: nothing is searched; make an axis of a value: alpha = [0.1, 0.2]")
+    with folders.claim(options.out, plan.config, options.backend) as claim:
+        if claim.finished:
+            display.note(f"{claim.folder} already holds this sweep, so nothing is run")
+        else:
+            from fastdyna.experiments.jax_settings import configure_jax
+            from fastdyna.experiments.sweeping import run_sweep
+
+            configure_jax()
+            run_sweep(
+                plan,
+                claim.folder,
+                display=display,
+                backend=options.backend,
+                checkpoints=claim.checkpoints,
+            )
+        report(claim.folder, plots=not options.no_plots, as_json=options.json)
+    display.note(f"results are in {claim.folder}")
+
+
+if __name__ == "__main__":
+    launch(main)
