@@ -24,6 +24,7 @@ from fastdyna.backends.program import (
     trace,
     variables,
     while_operands,
+    widened,
 )
 
 
@@ -93,6 +94,7 @@ def _masked(program: Program, arguments: list[Any], active: Array) -> list[Any]:
             table, indices, new = operands
             if eqn.params["mode"] == lax.GatherScatterMode.CLIP or not jnp.size(indices):
                 return [jnp.where(active, bind(eqn, operands)[0], table)]
+            indices = widened(indices)
             outside = jnp.where(active, indices, jnp.full_like(indices, max(jnp.shape(table))))
             dropping = {"mode": lax.GatherScatterMode.FILL_OR_DROP}
             return bind(eqn.replace(params=eqn.params | dropping), [table, outside, new])

@@ -161,6 +161,11 @@ def rescan(eqn: JaxprEqn, operands: Sequence[Any], body: Callable[[list], list])
     return [*carry, *ys]
 
 
+def widened(indices: Any) -> Any:
+    """Indices in a type that can hold the size of any array."""
+    return indices if indices.dtype.itemsize >= 4 else indices.astype(np.int32)
+
+
 def is_write(eqn: JaxprEqn) -> bool:
     """Whether an operation gives its first operand with some entries changed."""
     return eqn.primitive.name == "dynamic_update_slice" or eqn.primitive.name.startswith("scatter")

@@ -1,3 +1,5 @@
+import functools
+
 import jax
 import pytest
 
@@ -18,6 +20,15 @@ def card():
         pytest.skip(str(reason))
 
 
+def lower_then_interpret(plan, inputs, carry):
+    """Has MLIR verify the real kernel, where JAX can build one."""
+    if jax.__version_info__ >= (0, 11, 2):
+        from fastdyna.backends.gpu import mosaic
+
+        jax.eval_shape(functools.partial(mosaic.launch, plan), inputs, carry)
+    return interpreter.launch(plan, inputs, carry)
+
+
 @pytest.fixture(params=["cpu", "interpreted", pytest.param("card", marks=pytest.mark.gpu)])
 def fused(request):
     """Each fused back end, with its device as the default."""
@@ -25,4 +36,4 @@ def fused(request):
         yield request.getfixturevalue("card")
         return
     with jax.default_device(jax.devices("cpu")[0]):
-        yield fused_backend("cpu") if request.param == "cpu" else FusedGpu(interpreter.launch)
+        yield fused_backend("cpu") if request.param == "cpu" else FusedGpu(lower_then_interpret)

@@ -58,7 +58,7 @@ def test_no_large_table_is_copied_in_the_loop():
     ],
 )
 @pytest.mark.parametrize("size", [8, 200])
-def test_dense_work_is_either_fused_or_refused_while_tracing(work, size):
+def test_dense_work_compiles_whole(work, size):
     w = np.random.default_rng(0).normal(size=(size, size)).astype(np.float32) / size
 
     def step(carry, _):
@@ -67,12 +67,15 @@ def test_dense_work_is_either_fused_or_refused_while_tracing(work, size):
     def run(carry):
         return FusedCpu().loop(step, carry, inputs=lambda i: i, length=2)
 
-    try:
-        traced = jax.jit(run).trace((w[0], w))
-    except fastdyna.Unsupported:
-        assert size == 200
-        return
     expected = step(step((w[0], w), 0), 0)[0]
-    np.testing.assert_allclose(
-        traced.lower().compile()((w[0], w))[0], expected, rtol=1e-3, atol=1e-7
-    )
+    np.testing.assert_allclose(jax.jit(run)((w[0], w))[0], expected, rtol=1e-3, atol=1e-7)
+
+
+def test_work_between_loops_may_use_any_operation():
+    def update(x):
+        return jnp.sort(x), jnp.linalg.inv(jnp.diag(x))
+
+    x, _ = carry = jnp.array([4.0, 2.0]), jnp.eye(2)
+    ordered, inverse = jax.jit(lambda c: FusedCpu().in_one_piece(lambda c: update(c[0]), c))(carry)
+    np.testing.assert_array_equal(ordered, [2, 4])
+    np.testing.assert_array_equal(inverse, np.diag(1 / x))

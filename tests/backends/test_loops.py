@@ -63,6 +63,16 @@ def test_an_array_keeps_its_old_value_after_an_update(fused):
     check(fused, step, (np.arange(200).reshape(2, 100).astype(np.int32),) * 2)
 
 
+def test_an_index_type_may_be_too_narrow_for_the_table(fused):
+    def step(table, x):
+        one_entry = lax.ScatterDimensionNumbers((), (0,), (0,))
+        return lax.scatter_add(table, x.astype(jnp.uint8)[None], x, one_entry, mode="drop")
+
+    tables = np.zeros((2, 300), np.int32)
+    for backend in (fused, Scan()):
+        check(backend, step, tables, running=lambda table: table[1] == 0)
+
+
 def test_narrow_and_empty_arrays_survive(fused):
     def step(state, x):
         flags, bytes_, nothing = state

@@ -18,7 +18,15 @@ from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend.core import JaxprEqn
 
 from fastdyna.backends import operations
-from fastdyna.backends.program import Program, bind, bodies, rescan, shape_of, while_operands
+from fastdyna.backends.program import (
+    Program,
+    bind,
+    bodies,
+    rescan,
+    shape_of,
+    while_operands,
+    widened,
+)
 
 Replay = Callable[[Program, list[Any]], list[Any]]
 
@@ -180,7 +188,7 @@ def _scatter(eqn: JaxprEqn, table: Any, indices: Any, updates: Any) -> Any:
     count = math.prod(indices.shape[:-1])
     sizes = iter(updates.shape[d] for d in dims.update_window_dims)
     window = [1 if d in dims.inserted_window_dims else next(sizes) for d in range(table.ndim)]
-    indices = indices.reshape(count, indices.shape[-1])
+    indices = widened(indices).reshape(count, indices.shape[-1])
     order = [d for d in range(updates.ndim) if d not in dims.update_window_dims]
     updates = updates.transpose([*order, *dims.update_window_dims]).reshape(count, *window)
 
