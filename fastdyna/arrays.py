@@ -42,3 +42,7 @@ def as_real(value: Any) -> Any:
 def as_whole(value: Any) -> Any:
     """An int32 leaf, which `jit` traces."""
     return value.astype(jnp.int32) if isinstance(value, jax.Array) else np.int32(value)
+
+
+def bytes_in(tree: Any) -> int:
+    return sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(tree))

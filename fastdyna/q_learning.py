@@ -10,7 +10,9 @@ import itertools
 import operator
 
 import chex
+import equinox as eqx
 import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from fastdyna.arrays import read, write
@@ -50,6 +52,18 @@ def q_update(
     state, action = as_vector(state, theta.shape[0]), as_vector(action, theta.shape[1])
     error = target - (action_values(theta, state) * action).sum(0)
     return theta + (state[:, None] * (step_size * error * action)).astype(theta.dtype), error
+
+
+def plan_with(
+    theta: Theta, transitions: Transition, step_size: ArrayLike, discount: ArrayLike
+) -> Theta:
+    """θ after an update for each transition in turn. A scalar field is shared by all of them."""
+    stacked, shared = eqx.partition(transitions, lambda x: jnp.ndim(x) > 0)
+
+    def update(theta: Theta, one: Transition) -> tuple[Theta, None]:
+        return q_update(theta, eqx.combine(one, shared), step_size, discount)[0], None
+
+    return lax.scan(update, theta, stacked)[0]
 
 
 def epsilon_greedy(

@@ -15,6 +15,7 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, Real
 
 from fastdyna import dyna
+from fastdyna.arrays import bytes_in
 from fastdyna.backends.base import Backend, Unsupported
 from fastdyna.backends.choice import BACKENDS, fused_backend, platform_of
 from fastdyna.backends.scan import Scan
@@ -169,10 +170,7 @@ def _simulate(
 
 def _check_fits(result: Result) -> None:
     """A GPU refuses what does not fit, but on a CPU the process would be killed."""
-    total, state = (
-        sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(part))
-        for part in (result, result.state)
-    )
+    total, state = bytes_in(result), bytes_in(result.state)
     if total > (available := psutil.virtual_memory().total):
         raise ValueError(
             f"the result would take {total / 1e9:,.1f} GB, of which the runs' state is "

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from fastdyna.randomness import Words
-from fastdyna.transition import Transition
+from fastdyna.transition import Transition, is_index
 
 World = Any
 """An environment's own state for one run: any pytree of arrays."""
@@ -70,11 +70,21 @@ class Environment(eqx.Module):
         return jax.tree.map(jnp.zeros_like, jax.eval_shape(first_step))
 
     def pack(self, transition: Transition) -> Any:
-        """A compact form of a real transition, for storage."""
-        return transition
+        """A compact form of a real transition, for storage. By default indices are narrowed."""
+
+        def narrowed(x: Any, size: int) -> Array:
+            return jnp.asarray(x).astype(np.min_scalar_type(size) if is_index(x) else jnp.float32)
+
+        return (
+            narrowed(transition.state, self.num_features),
+            narrowed(transition.action, self.num_actions),
+            jnp.asarray(transition.reward, jnp.float32),
+            narrowed(transition.next_state, self.num_features),
+            jnp.asarray(transition.terminal, bool),
+        )
 
     def unpack(self, packed: Any) -> Transition:
-        return packed
+        return Transition(*(x.astype(jnp.int32) if is_index(x) else x for x in packed))
 
 
 class FiniteEnvironment(Environment):

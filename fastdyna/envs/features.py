@@ -1,0 +1,131 @@
+"""Linear features other than one-hot: the transform f of Algorithm 1."""
+
+from collections.abc import Callable
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float, Int
+
+from fastdyna.arrays import bytes_in, read
+from fastdyna.envs.base import Environment, World
+from fastdyna.randomness import Words
+from fastdyna.transition import Transition, is_index
+
+
+class WithFeatures(Environment):
+    """`env` as seen through `features`: a table with a row for each state, or a function.
+
+    The function takes what `env` observes and returns a vector, or an index below `size`.
+    """
+
+    env: Environment
+    features: Callable[[Array], Array]
+    num_features: int = eqx.field(static=True)
+    stores_inner: bool = eqx.field(static=True)
+    """Whether storage holds `env`'s own packed transition, which is then the smaller."""
+
+    def __init__(
+        self,
+        env: Environment,
+        features: Callable[[Array], Array] | ArrayLike,
+        size: int | None = None,
+    ) -> None:
+        inner = jax.eval_shape(lambda: env.blank_transition())
+        if not callable(features):
+            features = jax.tree_util.Partial(read, _table(features, env, inner.state))
+        elif not isinstance(features, eqx.Module):
+            features = jax.tree_util.Partial(features)
+        self.env, self.features = env, features
+        self.num_features = _size(jax.eval_shape(lambda x: features(x), inner.state), size)
+
+        def both_ways(inner: Transition) -> tuple[Any, Any]:
+            return env.pack(inner), Environment.pack(self, self._seen(inner))
+
+        inner_bytes, own_bytes = map(bytes_in, jax.eval_shape(both_ways, inner))
+        self.stores_inner = inner_bytes < own_bytes
+
+    @property
+    def num_actions(self) -> int:  # type: ignore[override]
+        return self.env.num_actions
+
+    @property
+    def discount(self) -> Array:  # type: ignore[override]
+        return self.env.discount
+
+    @property
+    def max_steps(self) -> Array:  # type: ignore[override]
+        return self.env.max_steps
+
+    @property
+    def max_cuts(self) -> int:
+        return self.env.max_cuts
+
+    @property
+    def step_words(self) -> int:
+        return self.env.step_words
+
+    @property
+    def reset_words(self) -> int:
+        return self.env.reset_words
+
+    def init(self, words: Words) -> World:
+        return self.env.init(words)
+
+    def reset(self, world: World, words: Words) -> World:
+        return self.env.reset(world, words)
+
+    def optimal_return(self, world: World) -> Float[Array, ""]:
+        return self.env.optimal_return(world)
+
+    def observe(self, world: World) -> Array:
+        return self._transform(self.env.observe(world))
+
+    def step(self, world: World, action: Int[Array, ""], words: Words) -> tuple[World, Transition]:
+        world, inner = self.env.step(world, action, words)
+        code = self.env.pack(inner) if self.stores_inner else None
+        return world, self._seen(inner)._replace(code=code)
+
+    def pack(self, transition: Transition) -> Any:
+        return transition.code if self.stores_inner else super().pack(transition)
+
+    def unpack(self, packed: Any) -> Transition:
+        if self.stores_inner:
+            return self._seen(self.env.unpack(packed))._replace(code=packed)
+        return super().unpack(packed)
+
+    def _transform(self, observation: Any) -> Array:
+        features = self.features(observation)
+        return features.astype(jnp.int32 if is_index(features) else jnp.float32)
+
+    def _seen(self, inner: Transition) -> Transition:
+        # A terminal state need not be one that the transform is defined on.
+        next_state = jnp.where(inner.terminal, 0, self._transform(inner.next_state))
+        return inner._replace(state=self._transform(inner.state), next_state=next_state, code=None)
+
+
+def _table(rows: Any, env: Environment, state: Any) -> Any:
+    if not is_index(state):
+        raise ValueError(f"{type(env).__name__} observes vectors, so features must be a function")
+    table = (jnp if isinstance(rows, jax.Array) else np).asarray(rows, np.float32)
+    if table.ndim != 2 or len(table) != env.num_features or not table.size:
+        raise ValueError(
+            f"a table of features must have a row for each of the {env.num_features} states, "
+            f"not the shape {table.shape}"
+        )
+    return table
+
+
+def _size(features: Any, size: int | None) -> int:
+    shape = getattr(features, "shape", None)
+    if shape == () and is_index(features):
+        if size is None or size < 1:
+            raise ValueError("features returns an index, so give size, the number of its values")
+        return size
+    if shape is None or len(shape) != 1 or is_index(features):
+        raise ValueError(f"features must return a vector of floats or one integer, not {features}")
+    if size not in (None, shape[0]):
+        raise ValueError(f"size is {size}, but features returns a vector of {shape[0]}")
+    return shape[0]
