@@ -38,4 +38,6 @@ def describe(measure: str, config: dict[str, Any]) -> str:
         return f"{title} after {config['steps']:,} steps"
     if "steps" in config:
         return f"{title}, at most the last {evaluated:,} episodes"
+    if evaluated == config["episodes"]:
+        return f"{title}, all {evaluated:,} episodes"
     return f"{title}, last {evaluated:,} of {config['episodes']:,} episodes"

@@ -1,6 +1,6 @@
 """One score for each run, by any measure, and in the shapes that other libraries take."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float
@@ -8,9 +8,6 @@ from jaxtyping import Float
 from fastdyna.analysis.results import AgentResults, Results
 from fastdyna.errors import InputError
 from fastdyna.measures import measures_of
-
-if TYPE_CHECKING:
-    import pandas
 
 
 def run_scores(results: Results, measure: str | None = None) -> dict[str, np.ndarray]:
@@ -71,8 +68,8 @@ def run_rows(results: Results) -> list[dict[str, Any]]:
     ]
 
 
-def to_pandas(results: Results) -> "pandas.DataFrame":
-    """The rows of `runs.csv`, with the labels as they are. Needs pandas."""
-    import pandas
+def to_pandas(results: Results) -> Any:
+    """A `DataFrame` of the rows of `runs.csv`, with the labels as they are. Needs pandas."""
+    import pandas  # type: ignore[import-untyped]
 
     return pandas.DataFrame(run_rows(results))

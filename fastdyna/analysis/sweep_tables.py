@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from rich.console import Group
+from rich.console import Console, Group
 from rich.table import Table
 from rich.text import Text
 
@@ -12,7 +12,6 @@ from fastdyna.analysis.summary import Summary
 from fastdyna.analysis.tables import digits, estimate_text, new_table, spaced
 from fastdyna.measures import describe
 
-_MOST_COLUMNS = 8
 _MOST_ROWS = 64
 
 
@@ -42,7 +41,8 @@ def _trials(label: str, agent: dict[str, Any], measure: str) -> Table:
         for row in rows:
             line = [cells[row, column] for column in columns]
             table.add_row(row, *(mark(trial) + digits(trial["score"]["value"]) for trial in line))
-        return table
+        if Console(width=1000).measure(table).maximum <= 80:
+            return table
     table = new_table(f"{label}, best first", "Setting", "", "Score, with 95% interval")
     for trial in trials[:_MOST_ROWS]:
         setting = Text(assignments(trial["values"]))
@@ -56,7 +56,7 @@ def _is_small_grid(axes: list[Any], trials: int) -> bool:
     if len(axes) != 2 or not all(isinstance(axis, list) and is_numeric(axis) for axis in axes):
         return False
     rows, columns = map(len, axes)
-    return trials == rows * columns and rows <= _MOST_ROWS and columns <= _MOST_COLUMNS
+    return trials == rows * columns and max(rows, columns) <= _MOST_ROWS
 
 
 def _winners(selection: Selection, summary: Summary) -> Table:

@@ -3,6 +3,7 @@
 Nothing here imports JAX, so bad input is refused at once.
 """
 
+import re
 import tomllib
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
@@ -96,13 +97,17 @@ def assemble(
 
 def read_config(path: Path) -> Table:
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
+        return tomllib.loads(text)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from error
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML: {error}") from error
+    except (ValueError, RecursionError) as error:
+        # The quoted line shows what an editor hides, such as a no-break space.
+        place = re.search(r"at line (\d+)", str(error))
+        line = ": " + repr(text.split("\n")[int(place[1]) - 1][:80]) if place else ""
+        raise InputError(f"{path} is not valid TOML: {error}{line}") from error
 
 
 def resolve(config: Table) -> Table:

@@ -1,6 +1,7 @@
 """Joins the folders of a job array: other seeds of the same agents, or other agents."""
 
 import os
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -91,7 +92,7 @@ def _joined(label: str, jobs: list[Job]) -> AgentResults:
     )
 
 
-def _check_agree(jobs: list[Job], view: Any) -> None:
+def _check_agree(jobs: list[Job], view: Callable[[dict[str, Any]], dict[str, Any]]) -> None:
     (first, expected), *others = [(folder, _flat(view(results.config))) for folder, results in jobs]
     for folder, found in others:
         for key in expected | found:
@@ -103,7 +104,7 @@ def _check_agree(jobs: list[Job], view: Any) -> None:
 
 
 def _flat(table: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in table.items():
         if isinstance(value, dict):
             flat |= _flat(value, f"{prefix}{key}.")

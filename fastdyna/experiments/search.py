@@ -155,11 +155,11 @@ def _agent_axes(label: str, table: Table) -> Axes:
 
 def _axes(table: Table, check: Check[Any], resolver: Resolver, where: str) -> Axes:
     """The axes of one table, with each value checked and in the form that a config resolves to."""
-    found = {}
+    found: Axes = {}
     for key, axis in _lists_and_ranges(table):
         if isinstance(axis, dict):
-            found[key] = validated(RangeSettings.model_validate, axis, f"{where}.{key}")
-            found[key] = axis | {"log": found[key].log}
+            log = validated(RangeSettings.model_validate, axis, f"{where}.{key}").log
+            found[key] = axis | {"log": log}
         elif not takes_list(check, key) or (axis and isinstance(axis[0], list)):
             if not 0 < len(axis) <= MAX_SETTINGS:
                 raise InputError(f"{where}.{key} must have 1 to {MAX_SETTINGS:_} values to try")

@@ -1,6 +1,6 @@
 """Checks one table of a config, and words pydantic's complaint for the person who wrote it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
@@ -35,7 +35,7 @@ def validated(check: Check[Schema], values: dict[str, Any], table: str = "") -> 
     if error["type"] == "value_error" and field.get("type") not in ("integer", "number"):
         raise InputError(f"{where}: {error['ctx']['error']}")
     if isinstance(value, list) and field.get("type") != "array":
-        found = "; a list is not a single value, though `fastdyna sweep` takes one for a setting"
+        found = "; a list is not a single value (`sweep` takes one in the tables of env and agents)"
     else:
         quote = repr(value)
         found = f", not {quote[:_LONGEST_QUOTE]}{'…' * (len(quote) > _LONGEST_QUOTE)}"
@@ -53,7 +53,9 @@ def takes_list(check: Check[Schema], key: str) -> bool:
     return False
 
 
-def one_of(known: Any, name: Any, what: str, where: str) -> str:
+def one_of(known: Collection[str], name: Any, what: str, where: str) -> str:
+    if isinstance(name, list):
+        raise InputError(f"{where} must be one name, and cannot be an axis")
     if not isinstance(name, str) or name not in known:
         raise InputError(f"{where}: {unknown(what, str(name), known)}")
     return name

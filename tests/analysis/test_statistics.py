@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import scipy.stats
 
-from fastdyna.analysis import difference, interval
+from fastdyna.analysis import difference, interval, probability_of_improvement
 
 REFERENCES = {
     "mean": np.mean,
@@ -105,3 +105,13 @@ def test_thousands_of_runs_fit_in_modest_memory():
 def test_bad_input_is_refused(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_probability_of_improvement_agrees_with_mann_whitney_and_a_plain_bootstrap():
+    rng = np.random.default_rng(0)
+    first, second = rng.integers(2, 12, 30), rng.integers(0, 10, 20)  # with many ties
+    value, low, high = probability_of_improvement(first, second)
+    assert value == pytest.approx(scipy.stats.mannwhitneyu(first, second).statistic / 600)
+    ours, theirs = rng.choice(first, (10_000, 30, 1)), rng.choice(second, (10_000, 1, 20))
+    chances = (np.sign(ours - theirs).mean(axis=(1, 2)) + 1) / 2
+    assert [low, high] == pytest.approx(np.quantile(chances, [0.025, 0.975]), abs=0.01)

@@ -176,3 +176,40 @@ def test_a_record_may_fill_a_third_of_memory(load, monkeypatch):
     assert load(text, "episodes=500_000")["episodes"] == 500_000
     with pytest.raises(InputError, match=r"would record 14\.4 GB, and the limit is 12\.0 GB"):
         load(text, "episodes=600_000")
+
+
+def test_a_budget_on_the_command_line_replaces_the_other_kind(load):
+    assert load("episodes = 50", "steps=3e3") == load("steps = 3000")
+    assert load("steps = 3000", "episodes=50") == load("episodes = 50")
+    assert "episodes" not in load("steps = 3000")
+    with pytest.raises(InputError, match="either episodes or steps"):
+        load("", "steps=5", "episodes=5")
+
+
+def test_a_map_as_an_editor_saves_it_is_the_clean_one(load):
+    clean = load('[env]\nname = "gridworld"\nmap = "S.#\\n..G"')
+    assert load('\ufeff[env]\r\nmap = """\r\nS.#  \r\n..G \r\n"""\r\n') == clean == resolve(clean)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("env.map = 'S#G'", "goal 'G' at row 0, column 2 cannot be reached"),
+        ('env.map = "S..\\n.G"', "ragged: row 1"),
+        ("env.map = '..G'", "no start"),
+        ("env = {map = 'SG', rewards.G = nan}", "env.rewards.G must be a finite number, not nan"),
+        ("env = {map = 'SG', schedule.every = 0}", "env.schedule.every must be a whole number"),
+        ("env = {map = 'SG', schedule = {}}", "env.schedule.every is missing"),
+        ("env.schedule = {every = 1, unit = 's'}\nenv.map = 'SG'", "one of 'episodes', 'steps'"),
+        ("env.regimes = [{mapp = 'SG'}]", "env.regimes.0: unknown key 'mapp'; did you mean 'map'"),
+        ("env.name = 'no_such_module:Maze'", "no module named 'no_such_module'"),
+        ("agents.a = {kind = 'json:Model', gain = inf}", "agents.a.gain must be a finite number"),
+        ("sweep.samples = 3", "is for `fastdyna sweep`"),
+        ("runs =\xa03", r"'runs =\xa03'"),
+        ("runs = " + "9" * 5000, "is not valid TOML"),
+    ],
+    ids=lambda text: text[:40],
+)
+def test_a_mistake_deeper_in_the_file_is_named(load, text, message):
+    with pytest.raises(InputError, match=re.escape(message)):
+        load(text)

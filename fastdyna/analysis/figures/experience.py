@@ -17,8 +17,9 @@ _REAL_KINDS = ("all_experience", "oracle", "notns_stable", "nopts_stable")
 _EXAMPLES = 3
 _ARROWS = "↑→↓←"
 _UNIT_SQUARE = np.array([(0, 0), (1, 0), (1, 1), (0, 1)])
-_LONGEST_ROW = 4
-"""A maze with more columns than this is drawn narrower, to keep its place on the page."""
+_MOST_CELLS = 2500
+_LONGEST_ROW, _LONGEST_COLUMN = 4, 7
+"""A larger maze than this is drawn smaller, to keep its place on the page."""
 _STRIDE = 11
 """The distance between examples: two mazes and the gaps around them."""
 
@@ -29,13 +30,13 @@ class _Layout(NamedTuple):
     values: np.ndarray
     """One box for each entry of the state, action and next state, in that order."""
     terminals: np.ndarray
-    rows: int
+    rows: float
 
 
 def experience(results: Results) -> Figure | None:
     """A row of examples for one model of real experience and for each learned model."""
     rows = _rows(results)
-    if not rows or not results.maze:
+    if not rows or not 0 < sum(map(len, results.maze)) <= _MOST_CELLS:
         return None
     layout = _layout(results.maze)
     if any(examples.shape[1] != len(layout.values) + 1 for examples in rows.values()):
@@ -84,7 +85,9 @@ def _varied(samples: Samples) -> np.ndarray:
 def _layout(maze: list[str]) -> _Layout:
     grid = np.array([list(row) for row in maze])
     rows, columns = grid.shape
-    scale = (min(1, _LONGEST_ROW / columns), 1)
+    narrowed = min(1, _LONGEST_ROW / columns)
+    scale = (narrowed, min(1, _LONGEST_COLUMN / rows, max(narrowed, _LONGEST_ROW / rows)))
+    height = rows * scale[1]
 
     def boxes(cells: np.ndarray) -> np.ndarray:
         return (np.argwhere(cells)[:, None, ::-1] + _UNIT_SQUARE) * scale
@@ -92,9 +95,9 @@ def _layout(maze: list[str]) -> _Layout:
     is_state = np.isin(grid, [".", "S"])
     states, terminals = boxes(is_state), boxes(~is_state & (grid != "#"))
     beside = np.array([_LONGEST_ROW + 1, 0])
-    actions = [_UNIT_SQUARE + np.array([i, rows + 0.5]) for i in range(len(_ARROWS))]
+    actions = [_UNIT_SQUARE + np.array([i, height + 0.5]) for i in range(len(_ARROWS))]
     values = np.concatenate([states, actions, states + beside])
-    return _Layout(values, np.concatenate([terminals, terminals + beside]), rows)
+    return _Layout(values, np.concatenate([terminals, terminals + beside]), height)
 
 
 def _draw_examples(panel: Axes, examples: np.ndarray, layout: _Layout) -> PolyCollection:

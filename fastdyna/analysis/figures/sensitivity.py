@@ -13,7 +13,6 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from fastdyna.analysis.figures.style import WIDTH, Look, figure_with_legend, literal, looks
 from fastdyna.analysis.selection import Selection, best_by, is_numeric, ranked, spelled
-from fastdyna.analysis.statistics import STATISTICS
 from fastdyna.measures import MEASURES, describe
 
 _COLUMNS = 3
@@ -44,13 +43,13 @@ def sensitivity(selection: Selection, shown: list[tuple[str, str]]) -> Figure:
         axis, trials = agent["axes"][key], list(best_by(agent["trials"], (key,), measure).values())
         places = _places(axis, [trial["values"][key] for trial in trials])
         joined = "-" if isinstance(axis, list) and is_numeric(axis) else ""
-        look = {"color": color, "marker": "o", "markersize": 2.5, "linestyle": joined}
+        look = {"color": color, "marker": "o", "ms": 2.5, "linestyle": joined, "linewidth": 0.9}
         _draw_scores(panel, places, [trial["score"] for trial in trials], look)
         winner = ranked(trials, measure)[0]
         _star(panel, _places(axis, [winner["values"][key]]), winner["score"]["value"])
         _scale(panel, "x", key, axis)
         low, high = panel.dataLim.intervaly
-        if high > 4 * low > 0:
+        if high > 10 * low > 0:
             _logarithmic(panel, "y", low, high)
         panel.set_title(literal(label), y=1)
     figure.suptitle(f"{_score_title(selection)},\nat the best of the other settings", size="medium")
@@ -121,7 +120,7 @@ def across_settings(overview: dict[str, Any]) -> Figure:
 
 def _score_title(sweep: dict[str, Any]) -> str:
     config = sweep["config"]
-    statistic = STATISTICS[config["sweep"]["statistic"]]
+    statistic = config["sweep"]["statistic"].replace("iqm", "IQM")
     return f"{describe(config['sweep']['measure'], config)} ({statistic} over runs)"
 
 
@@ -140,7 +139,7 @@ def _draw_scores(panel: Axes, places: np.ndarray, scores: list[Any], look: Look)
     order = np.argsort(places)
     value, low, high = np.array([[s["value"], s["low"], s["high"]] for s in scores])[order].T
     panel.vlines(places[order], low, high, color=look["color"], linewidth=0.8, alpha=0.6)
-    panel.plot(places[order], value, **{"linewidth": 0.9} | look)
+    panel.plot(places[order], value, **look)
 
 
 def _star(panel: Axes, x: Any, y: Any) -> None:

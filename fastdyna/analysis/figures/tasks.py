@@ -13,7 +13,7 @@ from fastdyna.analysis.results import Results
 from fastdyna.analysis.scores import episode_lengths
 from fastdyna.measures import MEASURES
 
-_POINTS = 200
+_POINTS = 100
 _MOST_SWITCHES = 12
 """More lines than this would hide the curves."""
 
