@@ -13,6 +13,7 @@ from fastdyna.models.base import Model
 from fastdyna.models.dyna_q import DynaQ
 from fastdyna.models.dyna_q_plus import DynaQPlus
 from fastdyna.models.experience import (
+    AllExperience,
     Experience,
     expected_next_state,
     no_preterminal_state,
@@ -30,7 +31,7 @@ from fastdyna.traced import check_values
 _MODELS: dict[str, Callable[..., Model]] = {
     "oracle": Oracle,
     "null_model": NullModel,
-    "all_experience": Experience,
+    "all_experience": AllExperience,
     "nopts_stable": lambda: Experience(no_preterminal_state),
     "notns_stable": lambda: Experience(no_terminal_next_state),
     "nopts_expectation": lambda: Experience(no_preterminal_state, expected_next_state),

@@ -1,13 +1,16 @@
 """When a changing world moves on to its next regime."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import equinox as eqx
 import jax.numpy as jnp
-from jaxtyping import Array, Int
+from jax import lax
+from jaxtyping import Array, ArrayLike, Int
 
 from fastdyna.arrays import as_whole
 from fastdyna.randomness import Words, below
+from fastdyna.settings.envs import ScheduleSettings
+from fastdyna.traced import check_values
 
 
 class Clock(NamedTuple):
@@ -22,14 +25,17 @@ class Schedule(eqx.Module):
     `repeat`, the last regime lasts for ever.
     """
 
-    every: Int[Array, ""] = eqx.field(converter=as_whole)
-    unit: Literal["episodes", "steps"] = eqx.field(static=True, default="episodes")
-    random: bool = eqx.field(static=True, default=False)
-    repeat: bool = eqx.field(static=True, default=True)
+    every: Int[Array, ""]
+    unit: str = eqx.field(static=True)
+    random: bool = eqx.field(static=True)
+    repeat: bool = eqx.field(static=True)
 
-    def __check_init__(self) -> None:
-        if self.unit not in ("episodes", "steps"):
-            raise ValueError(f"unit must be 'episodes' or 'steps', not {self.unit!r}")
+    def __init__(
+        self, every: ArrayLike, unit: str = "episodes", *, random: bool = False, repeat: bool = True
+    ) -> None:
+        values = {"every": every, "unit": unit, "random": random, "repeat": repeat}
+        self.every = as_whole(check_values(ScheduleSettings.model_validate, values)["every"])
+        self.unit, self.random, self.repeat = unit, bool(random), bool(repeat)
 
     def words_per(self, unit: str) -> int:
         return int(self.random and unit == self.unit)
@@ -46,7 +52,9 @@ class Schedule(eqx.Module):
         due = clock.elapsed >= self.every
         after_last = 0 if self.repeat else regimes - 1
         following = jnp.where(clock.regime == regimes - 1, after_last, clock.regime + 1)
+        # Switches that fell due within one long episode count as one, and do not pile up.
+        rest = lax.rem if self.unit == "steps" else lax.sub
         return Clock(
             regime=jnp.where(due, following, clock.regime),
-            elapsed=jnp.where(due, clock.elapsed - self.every, clock.elapsed),
+            elapsed=jnp.where(due, rest(clock.elapsed, self.every), clock.elapsed),
         )

@@ -1,6 +1,7 @@
 """Models that replay past experience: a filter combined with a way to predict (section 3.1)."""
 
 from collections.abc import Callable
+from typing import Any
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -9,6 +10,7 @@ from jaxtyping import Array, ArrayLike, PRNGKeyArray
 from fastdyna.counts import Counts
 from fastdyna.envs.base import FiniteEnvironment
 from fastdyna.models.base import Context, Model
+from fastdyna.models.replay import Log, Replay
 from fastdyna.randomness import Words
 from fastdyna.transition import Mixture, Transition
 
@@ -64,3 +66,23 @@ class Experience(Model):
     def sample(self, memory: Counts, context: Context, noise: Words) -> tuple[Counts, Transition]:
         transition = self.predict(context.env, memory, memory.sample(noise[0]))
         return memory, transition._replace(weight=(memory.total > 0).astype(jnp.float32))
+
+
+class AllExperience(Model):
+    """Counts the transitions of a finite environment, and logs those of any other."""
+
+    def init(self, context: Context, key: PRNGKeyArray) -> Counts | Log:
+        return _store_for(context).init(context, key)
+
+    def observe(self, memory: Any, context: Context, transition: Transition) -> Counts | Log:
+        return _store_for(context).observe(memory, context, transition)
+
+    def sample(self, memory: Any, context: Context, noise: Words) -> tuple[Any, Transition]:
+        return _store_for(context).sample(memory, context, noise)
+
+    def has_failed(self, memory: Counts | Log) -> ArrayLike:
+        return isinstance(memory, Log) and Replay().has_failed(memory)
+
+
+def _store_for(context: Context) -> Model:
+    return Experience() if isinstance(context.env, FiniteEnvironment) else Replay()

@@ -1,4 +1,4 @@
-"""Prioritized sweeping: plans backwards from values that changed (Sutton and Barto, section 8.4)."""
+"""Prioritized sweeping: plans backwards from changed values (Sutton and Barto, section 8.4)."""
 
 from typing import Any, NamedTuple
 
@@ -25,7 +25,7 @@ class Sweep(NamedTuple):
 
 
 class PrioritizedSweeping(Model):
-    """Replays the queued pair with the largest TD error. Errors up to `threshold` are not queued."""
+    """Replays the queued pair with the largest TD error. An error must exceed `threshold`."""
 
     threshold: ArrayLike = eqx.field(converter=as_real)
 
@@ -42,7 +42,8 @@ class PrioritizedSweeping(Model):
     def observe(self, memory: Sweep, context: Context, transition: Transition) -> Sweep:
         env = context.env
         pair = (transition.state * env.num_actions + transition.action).astype(jnp.int32)
-        leads_to = jnp.where(transition.terminal, env.num_features, transition.next_state)
+        next_state = jnp.asarray(transition.next_state)
+        leads_to = jnp.where(transition.terminal, env.num_features, next_state)
         memory = self._sweep(memory, context)
         return Sweep(
             memory.outcomes.add(env, transition),

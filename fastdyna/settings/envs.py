@@ -24,7 +24,7 @@ class MazeSettings(Settings):
     slip: Probability = 0.0
     discount: Probability = 0.95
     # Far beyond the first, random, episode in a map of 30 × 30, so that none is cut.
-    max_steps: Count = 1_000_000
+    max_steps: Count = 100_000
 
 
 class TMazeSettings(Settings):

@@ -1,6 +1,7 @@
 import numpy as np
+import pytest
 
-from fastdyna.envs.maps import Regime, layout, tabulate
+from fastdyna.envs.maps import Regime, check_regimes, layout, tabulate
 
 CLOSED = Regime("S#G\n...", {"G": 2})
 OPEN = Regime(".SG\n...", {"G": 3})
@@ -24,8 +25,62 @@ def test_distances_go_round_walls():
 
 
 def test_no_path_leads_through_a_goal():
-    assert Regime("SAB", {"A": 1, "B": 5}).distances() == {(0, 0): 0, (0, 1): 1}
+    assert Regime("SAB\n...", {"A": 1, "B": 5}).endings() == [(1, 1), (4, 5)]
 
 
 def test_the_layout_opens_walls_that_any_regime_opens():
     assert layout([CLOSED, OPEN]) == ("S.G", "...")
+
+
+@pytest.mark.parametrize("closed", ["S#G\n...", "SGG\n..."])
+def test_a_state_leads_nowhere_while_it_is_a_wall_or_a_goal(closed):
+    tables = tabulate([Regime(closed), OPEN])
+    assert tables.next_state[1, tables.outcome[0, 1]].tolist() == [1] * 4
+    assert not tables.reward[1, tables.outcome[0, 1]].any()
+
+
+@pytest.mark.parametrize(
+    "saved", ["S#G\r\n...\r\n", "\ufeffS#G\n...", "\r\n\tS#G  \r\n\t...\t\r\n \r\n", "S#G\r..."]
+)
+def test_a_map_is_read_as_people_save_it(saved):
+    assert Regime(saved).rows == CLOSED.rows
+
+
+@pytest.mark.parametrize(
+    ("drawing", "rewards", "message"),
+    [
+        ("S..\n..\n..G", None, r"ragged: row 1, '\.\.', has 2 cells and row 0 has 3"),
+        ("S.G\n\n...", None, "ragged: row 1"),
+        ("..G", None, "no start"),
+        ("", None, "no start"),
+        ("S.G\n.S.", None, "more than one start: at row 0, column 0 and row 1, column 1"),
+        ("S.G\n.x.", None, "unknown mark 'x' at row 1, column 1"),
+        ("S G", None, "unknown mark ' ' at row 0, column 1"),
+        ("S..", None, "no goal"),
+        ("S#G", None, "goal 'G' at row 0, column 2 cannot be reached"),
+        ("SAB", {"A": 1, "B": 1}, "goal 'B' at row 0, column 2 cannot be reached"),
+        ("S.G", {"G": 1, ".": -1}, "a goal is one character"),
+        ("S.G", {"Goal": 1}, "a goal is one character"),
+        ("S.G", {"G": float("nan")}, "G must be a plain number"),
+        (["S.G"], None, "one string"),
+        pytest.param("S" + "." * 250_000 + "G", None, "250_000 cells", id="too large"),
+    ],
+)
+def test_a_bad_map_is_refused_with_the_place(drawing, rewards, message):
+    with pytest.raises(ValueError, match=message):
+        Regime(drawing, rewards)
+
+
+@pytest.mark.parametrize(
+    ("regimes", "scheduled", "message"),
+    [
+        ([OPEN, Regime("S.G")], True, "regime 1: its map is 1 × 3, and regime 0's 2 × 3"),
+        ([OPEN, CLOSED], False, "need a schedule"),
+        ([OPEN], True, "needs several regimes"),
+        ([], False, "1 to 64 regimes"),
+        (["S.G", "..."], False, "one string"),
+    ],
+)
+def test_regimes_must_make_one_maze(regimes, scheduled, message):
+    with pytest.raises(ValueError, match=message):
+        check_regimes(regimes, scheduled)

@@ -36,3 +36,14 @@ def test_a_random_switch_takes_one_word_in_every():
 def test_an_unknown_unit_is_refused():
     with pytest.raises(ValueError, match="unit"):
         Schedule(2, "step")
+
+
+def test_switches_do_not_pile_up_in_a_long_episode():
+    clock = Schedule(5, "steps").switch_if_due(Clock(jnp.int32(0), jnp.int32(23)), 3)
+    assert (clock.regime, clock.elapsed) == (1, 3)
+
+
+@pytest.mark.parametrize("every", [0, 2.5, 2**31])
+def test_a_period_is_a_positive_count(every):
+    with pytest.raises(ValueError, match="every"):
+        Schedule(every)

@@ -1,0 +1,93 @@
+import jax
+import numpy as np
+import pytest
+
+from fastdyna import make_agent, make_env, simulate
+from fastdyna.envs.gridworld import GridWorld
+from fastdyna.envs.maps import Regime
+from fastdyna.envs.schedule import Schedule
+from fastdyna.planners.value_iteration import value_iteration
+from fastdyna.settings import AGENTS
+
+KEYS = jax.random.split(jax.random.key(0), 4)
+SMALL = {
+    "synthdyna": {"window": 7, "update_every": 5, "batch_size": 2, "capacity": 8},
+    "synthdyna_prime": {"gather_episodes": 5, "updates": 4, "capacity": 50},
+}
+# The wall, the start and the goal all move. The shortest ways take four steps and two.
+MOVING = [Regime("S#G\n..."), Regime("G.S\n#.#", {"G": 2})]
+
+
+@pytest.mark.parametrize(
+    ("drawing", "rewards", "discount", "best"),
+    [
+        ("AS..B", {"A": 1, "B": 2}, 0.5, 1),
+        ("AS..B", {"A": 1, "B": 2}, 0.9, 2 * 0.9**2),
+        ("AS..B", {"A": 1, "B": 2}, 1, 2),
+        ("AS..B", {"A": 1, "B": 2}, 0, 1),
+        ("AS..B", {"A": -1, "B": 2}, 0, 0),
+        ("AS..B", {"A": -1, "B": 0}, 0.9, 0),
+        ("AS..B", {"A": -1, "B": -2}, 0.9, 0),
+        ("AS..B", {"A": -1, "B": -2}, 1, 0),
+        (".A.\nBSB\n.B.", {"A": -1, "B": -2}, 0.9, -1),
+    ],
+)
+def test_the_optimal_return_is_the_value_of_the_start(drawing, rewards, discount, best):
+    env = GridWorld(drawing, rewards=rewards, discount=discount)
+    world = env.init(None)
+    assert env.optimal_return(world) == pytest.approx(best)
+    assert jax.jit(value_iteration)(env)[0, world.state].max() == pytest.approx(best)
+
+
+def test_values_are_zero_where_a_regime_has_a_wall_or_a_goal():
+    values = jax.jit(value_iteration)(GridWorld(MOVING, Schedule(1), discount=0.5)).max(axis=-1)
+    np.testing.assert_allclose(values, [[1 / 8, 0, 0, 1 / 4, 1 / 2, 1], [0, 2, 1, 0, 1, 0]])
+
+
+def test_the_oracle_walks_the_shortest_way_of_each_regime():
+    env = GridWorld(MOVING, Schedule(20))
+    agent = make_agent("oracle", alpha=1, epsilon=0, planning_steps=50)
+    result = simulate(env, agent, KEYS, episodes=60)
+    assert (result.lengths[:, 19::20] == np.array([4, 2, 4])).all()
+    np.testing.assert_allclose(result.errors[:, 19::20], 0, atol=1e-12)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", AGENTS)
+def test_every_agent_learns_a_maze_that_changes_at_random(kind):
+    env = GridWorld(MOVING, Schedule(2000, "steps", random=True), slip=0.1)
+    agent = make_agent(kind, **SMALL.get(kind, {}))
+    result = simulate(env, agent, KEYS, episodes=3000, backend="fused")
+    assert not result.failed.any()
+    assert {2, 4} <= set(np.unique(result.lengths))
+    assert np.median(result.lengths) <= 4
+
+
+def test_a_config_describes_the_same_maze_as_code():
+    regimes = [{}, {"map": "G.S\r\n#.#  \r\n", "rewards": {"G": 2}}]
+    schedule = {"every": 3e2, "unit": "steps", "repeat": False}
+    env = make_env("gridworld", map="S#G\n...", regimes=regimes, schedule=schedule, slip=0.5)
+    same = GridWorld(MOVING, Schedule(300, "steps", repeat=False), slip=0.5)
+    jax.tree.map(np.testing.assert_array_equal, env, same)
+
+
+def test_slip_and_the_period_may_be_traced():
+    def made(slip, every):
+        env = GridWorld(MOVING, Schedule(every), slip=slip)
+        return env.slip, env.schedule.every, make_env("gridworld", map="SG", slip=slip).slip
+
+    assert jax.jit(made)(0.5, 7) == (0.5, 7, 0.5)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "values", "message"),
+    [
+        (["S.G"], {"slip": 2}, "slip"),
+        (["S.G"], {"discont": 0.5}, "did you mean 'discount'"),
+        ([MOVING, 5], {}, "must be a Schedule"),
+        ([MOVING, Schedule(5)], {"rewards": {"G": 1}}, "give each Regime its own"),
+    ],
+)
+def test_bad_arguments_are_refused(arguments, values, message):
+    with pytest.raises(ValueError, match=message):
+        GridWorld(*arguments, **values)
