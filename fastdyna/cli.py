@@ -9,8 +9,9 @@ from functools import wraps
 from typing import NoReturn, Protocol
 
 from fastdyna.errors import InputError
+from fastdyna.experiments import cluster
 
-DONE, FAILED, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
+DONE, FAILED, BAD_INPUT, INTERRUPTED, TERMINATED = 0, 1, 2, 130, 143
 SHOW_CURSOR = "\x1b[?25h"
 
 
@@ -44,14 +45,18 @@ def command(main: Callable[[list[str] | None], None]) -> Command:
 def launch(main: Command, argv: list[str] | None = None) -> NoReturn:
     """Run a command as the whole process."""
     signal.signal(signal.SIGINT, _quit_at_once)
-    sys.exit(main(argv))
+    signal.signal(signal.SIGTERM, _quit_at_once)
+    status = main(argv)
+    if status == FAILED and cluster.is_joined():
+        os._exit(status)  # an orderly exit would wait for the other processes
+    sys.exit(status)
 
 
-def _quit_at_once(*_: object) -> NoReturn:
+def _quit_at_once(number: int, _: object) -> NoReturn:
     # A KeyboardInterrupt would wait for threads in compiled code, which nothing can stop,
     # and is lost if it arrives during one of JAX's garbage-collection callbacks.
     tidy_terminal = f"{SHOW_CURSOR}\n" if os.isatty(2) else ""
     try:
         os.write(2, f"{tidy_terminal}interrupted\n".encode())
     finally:
-        os._exit(INTERRUPTED)
+        os._exit(INTERRUPTED if number == signal.SIGINT else TERMINATED)

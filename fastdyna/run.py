@@ -18,8 +18,9 @@ def main(argv: list[str] | None = None) -> None:
     display, plots = Display(), not options.no_plots
     with folders.claim(options.out, config, options.backend) as claim:
         if claim.finished:
-            display.note(f"{claim.folder} already holds this experiment, so nothing is run")
-            report(claim.folder, plots=plots, as_json=options.json)
+            if claim.leader:
+                display.note(f"{claim.folder} already holds this experiment, so nothing is run")
+                report(claim.folder, plots=plots, as_json=options.json)
             return
 
         from fastdyna.experiments.jax_settings import configure_jax
@@ -29,8 +30,9 @@ def main(argv: list[str] | None = None) -> None:
         results = run_experiment(
             config, backend=options.backend, display=display, checkpoints=claim.checkpoints
         )
-        publish(results, claim.folder, plots=plots, as_json=options.json)
-    display.note(f"results are in {claim.folder}")
+        if claim.leader:
+            publish(results, claim.folder, plots=plots, as_json=options.json)
+            display.note(f"results are in {claim.folder}")
 
 
 if __name__ == "__main__":

@@ -56,6 +56,11 @@ def test_progress_is_plain_lines_when_not_on_a_terminal(finished):
     assert "\x1b" not in process.stderr
 
 
+def test_a_job_without_out_says_how_to_resume_it(finished):
+    _, folder, process = finished
+    assert f"--out results/{folder.name}" in process.stderr.splitlines()[0]
+
+
 def test_compiled_programs_are_kept_in_the_users_cache(finished):
     home, *_ = finished
     assert list(home.glob("**/fastdyna/jax/*simulate_batch*"))
@@ -132,7 +137,8 @@ def test_other_endings_have_their_own_status(error, status):
     assert command(fail)() == status
 
 
-def test_ctrl_c_ends_a_job_in_the_middle_of_compiled_code(tmp_path):
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
+def test_a_signal_ends_a_job_in_the_middle_of_compiled_code(tmp_path, number, status):
     slow = ["--episodes", "1e6", "--set", "agents.oracle.planning_steps=1000"]
     options = ["--agents", "oracle", "--runs", "2", "--backend", "scan", *slow]
     arguments = [sys.executable, "-m", "fastdyna.run", *options]
@@ -141,13 +147,13 @@ def test_ctrl_c_ends_a_job_in_the_middle_of_compiled_code(tmp_path):
             assert any(line.startswith("compiled") for line in process.stderr)
             with pytest.raises(subprocess.TimeoutExpired):
                 process.wait(timeout=0.3)
-            process.send_signal(signal.SIGINT)
-            assert process.wait(timeout=3) == 130
+            process.send_signal(number)
+            assert process.wait(timeout=3) == status
             assert process.stderr.read() == "interrupted\n"
         finally:
             process.kill()
 
 
-def test_jobs_that_end_in_the_same_second_get_their_own_folders(tmp_path, monkeypatch):
+def test_jobs_that_start_in_the_same_second_get_their_own_folders(tmp_path, monkeypatch):
     monkeypatch.setattr("time.strftime", lambda _: "noon")
     assert [new_folder(tmp_path).name for _ in range(3)] == ["noon", "noon_2", "noon_3"]

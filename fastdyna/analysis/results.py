@@ -51,6 +51,8 @@ class AgentResults:
     run_seconds: float
     cumulative_reward: Float[np.ndarray, "runs steps"] | None = None
     """The undiscounted total after each step; only with a budget in steps."""
+    generators: dict[str, np.ndarray] | None = None
+    """A learned model's weights at the end, by name, with a leading axis of runs."""
 
     def scores(self, eval_episodes: int) -> Float[np.ndarray, " runs"]:
         """Each run's mean squared return error (MSRE) over its last `eval_episodes` episodes.

@@ -2,18 +2,19 @@
 
 import json
 import shutil
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from itertools import count
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import chain, count
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import filelock
 
 from fastdyna.errors import InputError
-from fastdyna.experiments import storage
+from fastdyna.experiments import cluster, storage
 
 DEFAULT_PARENT = Path("results")
 EXPERIMENT = "experiment.json"
@@ -24,6 +25,8 @@ class Claim(NamedTuple):
     folder: Path
     finished: bool
     """Whether the folder already holds the results. Then nothing may be stored in it."""
+    leader: bool
+    """Of several processes, only the leader stores and shows results. All of them simulate."""
 
     @property
     def checkpoints(self) -> Path:
@@ -32,26 +35,59 @@ class Claim(NamedTuple):
 
 @contextmanager
 def claim(out: Path | None, config: dict[str, Any], backend: str = "auto") -> Iterator[Claim]:
-    """The folder `out`, or a new one, for this process alone and for this config, which is JSON.
+    """The folder `out`, or a new one, for this job alone and for this config, which is JSON.
 
     The experiment is finished once the folder has its summary, and the checkpoints then go.
+    Call it before JAX computes anything, since the processes of a job meet here.
     """
-    if out and _check_holds(out, config, backend):
-        yield Claim(out, finished=True)
+    cluster.join()
+    with ExitStack() as stack:
+        folder, finished = cluster.from_leader(
+            lambda: stack.enter_context(_own(out, config, backend))
+        )
+        yield Claim(Path(folder), finished, cluster.is_leader())
+        cluster.barrier()
+
+
+@contextmanager
+def _own(out: Path | None, config: dict[str, Any], backend: str) -> Iterator[tuple[str, bool]]:
+    """The folder, and whether it is finished."""
+    if out and _check_holds(out, config, backend) and not (out / CHECKPOINTS).exists():
+        yield str(out), True
         return
+    is_new = not (out and out.exists())
     ensure_writable(out or DEFAULT_PARENT)
     folder = out or new_folder(DEFAULT_PARENT)
     with _locked(folder):
         # Another process may have come and gone since the first look.
-        claimed = Claim(folder, _check_holds(folder, config, backend))
-        if not claimed.finished:
+        finished = _check_holds(folder, config, backend)
+        for left_by_a_kill in chain(
+            folder.glob(storage.PARTIAL_FILES), (folder / CHECKPOINTS).rglob(storage.PARTIAL_FILES)
+        ):
+            left_by_a_kill.unlink(missing_ok=True)
+        if not (finished or (folder / EXPERIMENT).exists()):
             with storage.atomic_write(folder / EXPERIMENT) as file:
                 file.write(json.dumps({"config": config, "backend": backend}, indent=2).encode())
+        if not out:
+            print(f"if this is stopped, resume it by adding --out {folder}", file=sys.stderr)
         try:
-            yield claimed
+            yield str(folder), finished
+        except InputError:
+            _give_up_if_unused(folder, is_new)
+            raise
         finally:
             if (folder / storage.SUMMARY).exists():
-                shutil.rmtree(claimed.checkpoints, ignore_errors=True)
+                shutil.rmtree(folder / CHECKPOINTS, ignore_errors=True)
+
+
+def _give_up_if_unused(folder: Path, is_new: bool) -> None:
+    """After a refusal, leaves the folder free for a corrected config."""
+    if not (any((folder / CHECKPOINTS).rglob("*.npz")) or (folder / storage.SUMMARY).exists()):
+        (folder / EXPERIMENT).unlink()
+        shutil.rmtree(folder / CHECKPOINTS, ignore_errors=True)
+        if is_new:
+            with suppress(OSError):
+                folder.rmdir()
 
 
 @contextmanager

@@ -1,8 +1,16 @@
 """What this process may use of the machine."""
 
+import math
 import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
 
 import psutil
+
+from fastdyna.errors import InputError
+
+OWN_GROUPS, GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
 def cores() -> int:
@@ -13,7 +21,27 @@ def cores() -> int:
 
 
 def memory_bytes() -> int:
-    return psutil.virtual_memory().total
+    """The machine's memory, or less in a container or a SLURM job."""
+    return min([psutil.virtual_memory().total, *_group_limits()])
+
+
+def _group_limits() -> Iterator[int]:
+    """The memory limits of this process's control groups, in Linux's versions 1 and 2."""
+    for line in OWN_GROUPS.read_text().splitlines() if OWN_GROUPS.exists() else ():
+        _, controller, group = line.split(":", 2)
+        name = "memory.limit_in_bytes" if controller else "memory.max"
+        for level in (own := Path(group.lstrip("/")), *own.parents):
+            with suppress(OSError, ValueError):  # no such file, or "max"
+                yield int((GROUPS / controller / level / name).read_text())
+
+
+def setting(name: str, default: float) -> float:
+    """A number from the environment."""
+    text = os.environ.get(name) or str(default)
+    with suppress(ValueError):
+        if 0 <= float(text) < math.inf:
+            return float(text)
+    raise InputError(f"{name} must be a number of at least 0, not {text!r}")
 
 
 def gigabytes(size: float) -> str:

@@ -1,30 +1,33 @@
 """Runs an experiment: compiles every agent, then gives each in turn all the cores.
 
-Nothing compiles while an agent runs, so its `run_seconds` measure that agent alone.
+Nothing compiles while an agent runs, so its `run_seconds` measure that agent alone. Several
+devices each work through their own share of the batches.
 """
 
 import platform
-import time
-from collections import deque
-from collections.abc import Callable, Hashable
-from concurrent.futures import Future, ThreadPoolExecutor, as_completed
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from importlib.metadata import version
+from itertools import chain, repeat
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
-import numpy as np
 from jaxtyping import PyTree
 
 import fastdyna
-from fastdyna.analysis.results import AgentResults, Results, Samples, Scores
+from fastdyna.analysis.results import Results, Scores
 from fastdyna.errors import InputError
-from fastdyna.experiments import machine
-from fastdyna.experiments.programs import Program, device_memory_bytes, lower, signature
+from fastdyna.experiments import cluster, machine, records
+from fastdyna.experiments.batches import Worker
+from fastdyna.experiments.checkpoints import Checkpoints, digest
+from fastdyna.experiments.plan import Plan, make_plans
 from fastdyna.experiments.progress import Display
+from fastdyna.experiments.records import Rows, Table
 
 PACKAGES = ("fastdyna", "jax", "jaxlib", "equinox", "optax", "numpy")
+
+Outcome = TypeVar("Outcome")
 
 
 def run_experiment(
@@ -37,157 +40,130 @@ def run_experiment(
 ) -> Results:
     """Simulate every agent of a resolved config, in the runs from `first_run` on.
 
-    Any number of calls may share one folder of `checkpoints`.
+    The same call with the same folder of `checkpoints` goes on where the last one stopped.
+    Different calls may share a folder.
     """
-    display = display or Display(quiet=True)
     env = fastdyna.make_env(**config["env"])
-    agents = {label: fastdyna.make_agent(**table) for label, table in config["agents"].items()}
-
-    programs = _compile_all(env, agents, config, backend, display)
-    threads = {label: _threads(label, program, config) for label, program in programs.items()}
-    results = {}
-    for label, agent in agents.items():
-        program = programs[label]
-        if program.layout.fallback:
-            display.note(f"{label} runs on the scan back end: {program.layout.fallback}")
-        with display.bar(label, config["runs"], "runs") as advance:
-            results[label] = _run_agent(
-                program, env, agent, config, first_run, threads[label], advance
-            )
-        display.note(_describe(label, results[label]))
-    return Results(config, results, list(getattr(env, "layout", ())), _provenance())
+    agents = _run(env, config, backend, display, checkpoints, first_run, None, records.as_results)
+    return Results(config, agents, list(getattr(env, "layout", None) or ()), _provenance())
 
 
-def score_experiment(config: dict[str, Any], **options: Any) -> dict[str, Scores]:
-    """Like `run_experiment`, with the same arguments, but keeps only each run's scores."""
-    return {
-        label: Scores(
-            agent.scores(config["eval_episodes"]),
-            agent.failed,
-            agent.steps,
-            None if agent.cumulative_reward is None else agent.cumulative_reward[:, -1],
-            agent.backend,
-            agent.compile_seconds,
-            agent.run_seconds,
-        )
-        for label, agent in run_experiment(config, **options).agents.items()
-    }
-
-
-def _compile_all(
-    env: PyTree, agents: dict[str, PyTree], config: dict[str, Any], backend: str, display: Display
-) -> dict[str, Program]:
-    """Each agent's program. Only the first to use a program is charged for compiling it."""
-    start = time.perf_counter()
-    first_user: dict[Hashable, str] = {}
-    owners = {label: first_user.setdefault(signature(agents[label]), label) for label in agents}
-    # Learned models compile longest: started first, they leave no core idle at the end.
-    queue = sorted(first_user.values(), key=lambda label: "zeta" not in config["agents"][label])
-
-    compiling: dict[str, Future[Program]] = {}
-    with (
-        display.bar("compiling", len(queue), "programs") as advance,
-        ThreadPoolExecutor(machine.cores()) as pool,
-    ):
-        for label in queue:
-            lowered = lower(
-                env,
-                agents[label],
-                runs=config["runs"],
-                episodes=config.get("episodes"),
-                steps=config.get("steps"),
-                backend=backend,
-            )
-            compiling[label] = pool.submit(lowered.compile)
-            compiling[label].add_done_callback(lambda _: advance(1))
-    programs = {label: future.result() for label, future in compiling.items()}
-    display.note(f"compiled in {time.perf_counter() - start:.1f} s")
-    return {
-        label: programs[label] if label == owner else replace(programs[owner], compile_seconds=0.0)
-        for label, owner in owners.items()
-    }
-
-
-def _threads(label: str, program: Program, config: dict[str, Any]) -> int:
-    """How many batches to run at once: one for each core, as far as memory allows."""
-    needed, available = program.memory_bytes, device_memory_bytes()
-    if needed > available:
-        remedy = "runs or " if program.width > 1 else ""
-        raise InputError(
-            f"{label} needs {machine.gigabytes(needed)} and the device has"
-            f" {machine.gigabytes(available)}; lower {remedy}the agent's sizes, such as capacity"
-        )
-    fitting = max(1, available // (2 * needed + 1))
-    return min(machine.cores(), config["runs"] // program.width, fitting)
-
-
-def _run_agent(
-    program: Program,
-    env: PyTree,
-    agent: PyTree,
+def score_experiment(
     config: dict[str, Any],
-    offset: int,
-    threads: int,
-    advance: Callable[[int], None],
-) -> AgentResults:
-    runs, shape = config["runs"], (config["runs"], config.get("episodes") or config["steps"])
-    arrays: dict[str, Any] = {
-        "returns": np.empty(shape, program.layout.returns.dtype),
-        "lengths": np.empty(shape, program.layout.lengths.dtype),
-        "errors": np.empty(shape, program.layout.errors.dtype),
-        "steps": np.empty(runs, np.int64),
-        "failed": np.empty(runs, bool),
-    }
-    if "steps" in config:
-        arrays["cumulative_reward"] = np.empty(shape, np.float32)
-    samples = None
+    *,
+    backend: str = "auto",
+    display: Display | None = None,
+    checkpoints: Path | None = None,
+    first_run: int = 0,
+) -> dict[str, Scores]:
+    """Like `run_experiment`, but records only the evaluated episodes and keeps only the scores."""
+    env, window = fastdyna.make_env(**config["env"]), config["eval_episodes"]
+    return _run(env, config, backend, display, checkpoints, first_run, window, records.as_scores)
 
-    def run_batch(first_run: int) -> None:
-        nonlocal samples
-        batch = program(env, agent, config["seed"], offset + first_run)
-        for name, array in arrays.items():
-            array[first_run : first_run + program.width] = getattr(batch, name)
-        if first_run == 0 and batch.samples is not None:
-            samples = Samples(*map(np.asarray, batch.samples))
-        advance(program.width)
 
-    start = time.perf_counter()
-    _for_each(run_batch, range(0, runs, program.width), threads)
-    if "steps" in config:
-        kept = max(1, np.count_nonzero(arrays["lengths"], axis=1).max())
-        arrays |= {name: arrays[name][:, :kept] for name in ("returns", "lengths", "errors")}
-    return AgentResults(
-        **arrays,
-        samples=samples,
-        backend=program.layout.backend,
-        compile_seconds=program.compile_seconds,
-        run_seconds=time.perf_counter() - start,
+def _run(
+    env: PyTree,
+    config: dict[str, Any],
+    backend: str,
+    display: Display | None,
+    folder: Path | None,
+    first_run: int,
+    window: int | None,
+    outcome: Callable[[Rows, str, float], Outcome],
+) -> dict[str, Outcome]:
+    together = jax.process_count() > 1
+    if together and not folder:
+        raise InputError("several processes need a folder of checkpoints that all of them can see")
+    display = display if display and cluster.is_leader() else Display(quiet=True)
+    tables = {label: Table(config["runs"]) for label in config["agents"]}
+    checkpoints = Checkpoints(
+        folder and folder / digest([config, backend, first_run, window]), tables
     )
+    checkpoints.restore()
+    if done := sum(int(table.done.sum()) for table in tables.values()):
+        display.note(f"resuming: {done:,} of {len(tables) * config['runs']:,} runs are done")
+
+    plans = make_plans(env, config, backend, window, display)
+    for plan in plans:
+        if reason := plan.group.layout.fallback:
+            display.note(f"{_title(plan.group.labels)} runs on the scan back end: {reason}")
+    worker, outcomes = Worker(config["seed"], first_run, checkpoints), {}
+    for turn in [plans] if jax.device_count() > 1 else [[plan] for plan in plans]:
+        _work(turn, worker, display)
+        if together:
+            _exchange(checkpoints)
+        for plan in turn:
+            labels, used = plan.group.labels, plan.group.layout.backend
+            for label in labels:
+                seconds = plan.compile_seconds if label == labels[0] else 0.0
+                outcomes[label] = outcome(tables[label].rows | tables[label].samples, used, seconds)
+            for named in [labels] if window else [[label] for label in labels]:
+                display.note(_describe(_title(named), [outcomes[label] for label in named]))
+    if window:  # scores are small, and more work follows them
+        checkpoints.save()
+    return {label: outcomes[label] for label in tables}
 
 
-def _for_each(task: Callable[[int], None], items: range, threads: int) -> None:
-    """Like `Executor.map`, which would hold a future for each of up to a million runs."""
-    waiting = iter(items)
+def _work(plans: list[Plan], worker: Worker, display: Display) -> None:
+    """Runs this process's share of the batches."""
+    labels = [label for plan in plans for label in plan.group.labels]
+    total = len(labels) * plans[0].group.runs // jax.process_count()
 
-    def work() -> None:
-        for item in waiting:
-            task(item)
+    def serve(device: Any, queue: Iterator[tuple[Plan, int]]) -> None:
+        for plan, index in queue:
+            if worker.stop.is_set():
+                return
+            labels, runs = plan.group.batch(index)
+            worker.run(plan, device, labels, runs)
+            advance(len(labels) * len(runs))
 
-    with ThreadPoolExecutor(threads) as pool:
+    # Threads can share these iterators, which hold nothing for each of up to a million batches.
+    queues = {
+        device: chain(*(zip(repeat(plan), plan.group.batches_of(device)) for plan in plans))
+        for device in jax.local_devices()
+    }
+    seats = list(queues.items()) * min(plan.threads for plan in plans)
+    with (
+        display.bar(_title(labels), total, "runs") as advance,
+        ThreadPoolExecutor(len(seats)) as pool,
+    ):
         try:
-            for worker in as_completed([pool.submit(work) for _ in range(threads)]):
-                worker.result()
-        finally:
-            deque(waiting, maxlen=0)  # after an error or Ctrl-C, start nothing more
+            for served in as_completed([pool.submit(serve, *seat) for seat in seats]):
+                served.result()
+        except BaseException:
+            worker.stop.set()
+            raise
 
 
-def _describe(label: str, results: AgentResults) -> str:
-    steps, seconds = sum(results.steps.tolist()), results.run_seconds
-    failed = int(results.failed.sum())
+def _exchange(checkpoints: Checkpoints) -> None:
+    """Gives every process the runs of all."""
+
+    def complete() -> bool:
+        checkpoints.restore()
+        return all(table.done.all() for table in checkpoints.tables.values())
+
+    checkpoints.save()
+    cluster.barrier()
+    if not cluster.eventually(complete):
+        raise InputError(
+            f"the runs of other processes are not in {checkpoints.folder}; all need the same"
+            " folder, on a shared file system, and the same kind of device"
+        )
+    cluster.barrier()
+
+
+def _title(labels: list[str]) -> str:
+    return labels[0] + (f" and {len(labels) - 1:,} more" if labels[1:] else "")
+
+
+def _describe(title: str, outcomes: list[Any]) -> str:
+    steps = sum(sum(each.steps.tolist()) for each in outcomes)
+    seconds = sum(each.run_seconds for each in outcomes)
+    failed = [flag for each in outcomes for flag in each.failed.tolist()]
     return (
-        f"{label}: {steps:,} steps in {seconds:.2f} s"
-        f" ({steps / seconds / 1e6:.2f} M steps/s, {results.backend})"
-        + (f", {failed} of {len(results.failed)} runs failed" if failed else "")
+        f"{title}: {steps:,} steps in {seconds:.2f} s"
+        f" ({steps / seconds / 1e6:.2f} M steps/s, {outcomes[0].backend})"
+        + (f", {sum(failed)} of {len(failed)} runs failed" if any(failed) else "")
     )
 
 
@@ -195,4 +171,5 @@ def _provenance() -> dict[str, Any]:
     versions = {"python": platform.python_version()} | {name: version(name) for name in PACKAGES}
     kind = jax.local_devices()[0].device_kind
     device = f"cpu ({platform.machine()}, {machine.cores()} cores)" if kind == "cpu" else kind
-    return {"versions": versions, "device": device}
+    count = jax.device_count()
+    return {"versions": versions, "device": f"{count} × {device}" if count > 1 else device}

@@ -5,9 +5,11 @@ import io
 import json
 import os
 import re
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any, BinaryIO
 from zipfile import BadZipFile
 
@@ -20,9 +22,19 @@ from fastdyna.errors import InputError
 SUMMARY = "summary.json"
 EPISODES = "episodes.npz"
 RUNS = "runs.csv"
+GENERATORS = "generators.npz"
+GENERATORS_VERSION = 1
+PARTIAL_FILES = ".*.partial"
+
+Parts = dict[str, dict[str, np.ndarray]]
 
 _ARRAYS = ("returns", "lengths", "errors", "steps", "failed")
 _SCALARS = ("backend", "compile_seconds", "run_seconds")
+
+_DAMAGE = (
+    *(ValueError, TypeError, AttributeError, IndexError, EOFError, RuntimeError),
+    *(BadZipFile, SyntaxError, TokenError),
+)
 
 # What pandas or a spreadsheet reads as a formula, number, date, truth value or missing value.
 _MISREAD = re.compile(
@@ -37,6 +49,9 @@ def save(results: Results, summary: Summary, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     with atomic_write(folder / EPISODES) as file:
         np.savez(file, **_arrays(results))
+    trained = {label: x.generators for label, x in results.agents.items() if x.generators}
+    if trained:
+        write_archive(folder / GENERATORS, GENERATORS_VERSION, trained)
     with atomic_write(folder / RUNS) as file:
         file.write(_runs_csv(results, summary).encode())
     with atomic_write(folder / SUMMARY) as file:
@@ -44,7 +59,7 @@ def save(results: Results, summary: Summary, folder: Path) -> None:
 
 
 def load(folder: Path) -> Results:
-    """The experiment that `save` stored in a folder."""
+    """The experiment that `save` stored in a folder, apart from its generators."""
     summary = _read_summary(folder)
     with reading(folder / SUMMARY):
         config, maze = summary["config"], summary["maze"]
@@ -89,15 +104,43 @@ def as_json(summary: Summary) -> str:
 @contextmanager
 def atomic_write(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` only once it is complete."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
     try:
         with partial.open("wb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        error.filename = str(path)  # a full disk does not say where
+        raise
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_archive(path: Path, version: int, parts: Parts) -> None:
+    """An .npz file with the arrays `PART/NAME`, and a JSON `header` that lists them."""
+    header = {"format_version": version, "parts": {part: list(x) for part, x in parts.items()}}
+    arrays: dict[str, Any] = {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)}
+    arrays |= {f"{part}/{name}": x for part, named in parts.items() for name, x in named.items()}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with atomic_write(path) as file:
+        np.savez(file, **arrays)
+
+
+def read_archive(path: Path, version: int) -> Parts:
+    with reading(path), path.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
+        header = json.loads(arrays["header"].tobytes())
+        _check_version(path, header["format_version"], version)
+        return {
+            part: {name: arrays[f"{part}/{name}"] for name in names}
+            for part, names in header["parts"].items()
+        }
+
+
+def _check_version(path: Path, found: Any, readable: int) -> None:
+    if found != readable:
+        raise InputError(f"{path} has format {found!r}, but this fastdyna reads format {readable}")
 
 
 def _arrays(results: Results) -> dict[str, Any]:
@@ -140,12 +183,7 @@ def _read_summary(folder: Path) -> Summary:
     path = folder / SUMMARY
     with reading(path):
         summary = json.loads(path.read_bytes())
-        version = summary["format_version"]
-    if version != FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format {version!r}, but this fastdyna reads format {FORMAT_VERSION}"
-        )
-    with reading(path):
+        _check_version(path, summary["format_version"], FORMAT_VERSION)
         _check_config(summary["config"])
     return summary
 
@@ -164,11 +202,13 @@ def reading(path: Path) -> Iterator[None]:
     """Turn any fault in a stored file into a message that names it."""
     try:
         yield
+    except InputError:
+        raise
     except FileNotFoundError:
         raise InputError(f"{path} is missing; is this a finished experiment's folder?") from None
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror or error}") from error
     except KeyError as error:
         raise InputError(f"{path} is damaged: missing entry ({error.args[0]})") from error
-    except (ValueError, TypeError, AttributeError, EOFError, RuntimeError, BadZipFile) as error:
+    except _DAMAGE as error:
         raise InputError(f"{path} is damaged: {error}") from error

@@ -6,10 +6,10 @@ import pytest
 
 import fastdyna
 from fastdyna.errors import InputError
-from fastdyna.experiments import machine, programs
+from fastdyna.experiments import machine, plan, programs
 from fastdyna.experiments.config import resolve
 from fastdyna.experiments.progress import Display
-from fastdyna.experiments.runner import run_experiment
+from fastdyna.experiments.runner import run_experiment, score_experiment
 
 RUNS, EPISODES, SEED = 4, 40, 2**32 - 1
 
@@ -64,9 +64,9 @@ def test_one_agent_runs_on_every_core_at_once(results, monkeypatch):
 def test_a_fallback_to_scan_is_explained_and_takes_all_runs_at_once(monkeypatch, capsys):
     simulate, widths = fastdyna.simulate, []
 
-    def simulate_unfusable(env, agent, keys, *, episodes, backend):
+    def simulate_unfusable(env, agent, keys, *, backend, **options):
         widths.append(len(keys))
-        result = simulate(env, agent, keys, episodes=episodes, backend="scan")
+        result = simulate(env, agent, keys, backend="scan", **options)
         object.__setattr__(result, "fallback", "the step sorts")
         return result
 
@@ -89,6 +89,93 @@ def test_a_back_end_that_cannot_be_had_is_bad_input(monkeypatch):
 
 def test_an_agent_too_large_for_the_device_is_refused(monkeypatch):
     small = config(null_model={})
-    monkeypatch.setattr("fastdyna.experiments.runner.device_memory_bytes", lambda: 100)
-    with pytest.raises(InputError, match="null_model needs"):
+    monkeypatch.setattr(plan, "device_memory_bytes", lambda: 100)
+    monkeypatch.setattr(programs.Draft, "compile", None)
+    with pytest.raises(InputError, match=r"one run of null_model needs .* GB.*lower"):
         run_experiment(small)
+
+
+def test_a_reservoir_beyond_any_machine_is_refused_with_its_size():
+    huge = config(synthdyna={})
+    huge["agents"]["synthdyna"] |= {"capacity": 10**7}
+    huge["env"]["hallway"] = 1000
+    with pytest.raises(InputError, match=r"one run of synthdyna .* [\d,.]+ GB"):
+        run_experiment(huge)
+
+
+def test_results_that_the_host_cannot_hold_are_refused(monkeypatch):
+    small = config(null_model={})
+    monkeypatch.setattr(plan, "device_memory_bytes", lambda: 10**9)
+    monkeypatch.setattr(machine, "memory_bytes", lambda: 2 * RUNS * EPISODES * 12 - 2)
+    with pytest.raises(InputError, match="lower runs"):
+        run_experiment(small)
+
+
+def test_later_runs_are_those_of_a_larger_experiment(results):
+    later = run_experiment(config(null_model={}) | {"runs": 2}, first_run=2).agents["null_model"]
+    np.testing.assert_array_equal(later.lengths, results.agents["null_model"].lengths[2:])
+
+
+def test_scores_are_those_of_the_last_episodes_however_a_run_is_cut(results, monkeypatch):
+    monkeypatch.setattr(plan, "PIECE_UPDATES", 12 * 10)  # 10 episodes
+    scores = score_experiment(config(null_model={}) | {"eval_episodes": 15})["null_model"]
+    whole = results.agents["null_model"]
+    assert scores.msre.tolist() == whole.errors[:, 25:].mean(axis=1, dtype=float).tolist()
+    assert scores.steps.tolist() == whole.lengths.sum(axis=1).tolist()
+    assert scores.total_reward is None
+
+
+@pytest.fixture
+def batches(monkeypatch):
+    """The shape of each call's batch."""
+    shapes, call = [], programs.Program.__call__
+
+    def record(*arguments):
+        piece = call(*arguments)
+        shapes.append(piece.rows["steps"].shape)
+        return piece
+
+    monkeypatch.setattr(programs.Program, "__call__", record)
+    return shapes
+
+
+def five_step_sizes():
+    return config(**{f"a{i}": {"kind": "null_model", "alpha": i / 5} for i in range(5)})
+
+
+@pytest.mark.parametrize(
+    ("room", "expected"),
+    [
+        (None, [(5, RUNS)]),
+        (3 * RUNS, [(3, RUNS)] * 2),
+        pytest.param(3, [(2,)] * 10, marks=pytest.mark.slow),
+    ],
+)
+def test_labels_share_batches_that_fit_and_keep_their_episodes(
+    batches, monkeypatch, room, expected
+):
+    alone = run_experiment(five_step_sizes())
+    batches.clear()
+    if room:
+        monkeypatch.setattr(plan, "device_memory_bytes", lambda: room * 10**6)
+        monkeypatch.setattr(plan.Plan, "memory_bytes", property(lambda x: x.group.width * 10**6))
+    together = run_experiment(five_step_sizes(), backend="scan")
+    assert batches == expected
+    for label, agent in together.agents.items():
+        np.testing.assert_array_equal(agent.lengths, alone.agents[label].lengths)
+
+
+def test_a_budget_in_steps_matches_simulate_when_cut_into_pieces(monkeypatch):
+    table = {"runs": RUNS, "steps": 300, "eval_episodes": 3, "agents": {"null_model": {}}}
+    keys = jax.vmap(lambda run: jax.random.fold_in(jax.random.key(0), run))(np.arange(RUNS))
+    whole = fastdyna.simulate(fastdyna.TMaze(), fastdyna.make_agent("null_model"), keys, steps=300)
+    monkeypatch.setattr(plan, "PIECE_UPDATES", 110)
+    cut = run_experiment(resolve(table)).agents["null_model"]
+    np.testing.assert_array_equal(cut.lengths, whole.lengths[:, : whole.episodes.max()])
+    np.testing.assert_array_equal(cut.cumulative_reward, whole.cumulative_reward)
+    last = [x[:n][-3:].mean() for x, n in zip(whole.errors, whole.episodes, strict=True)]
+    np.testing.assert_allclose(cut.scores(3), last, rtol=1e-5)
+
+    scores = score_experiment(resolve(table))["null_model"]
+    assert scores.msre.tolist() == cut.scores(3).tolist()
+    assert scores.total_reward.tolist() == whole.cumulative_reward[:, -1].tolist()

@@ -1,0 +1,229 @@
+"""Cuts an experiment into batches that fit a device, and long runs into pieces, and compiles them.
+
+The cuts depend on the config and on one device's memory, never on how many devices there are or
+on any timing. So neither more devices nor an interruption can change a result.
+"""
+
+import time
+from collections.abc import Callable, Hashable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import jax
+from jaxtyping import PyTree
+
+import fastdyna
+from fastdyna.arrays import bytes_in
+from fastdyna.errors import InputError
+from fastdyna.experiments import machine, programs
+from fastdyna.experiments.programs import Draft, Job, Piece, Program
+from fastdyna.experiments.progress import Display
+from fastdyna.experiments.records import GENERATOR
+
+PIECE_UPDATES = 2**25
+"""About how many updates to θ a run makes between chances for a checkpoint."""
+WIDEST, WIDEST_ON_CPU = 16_384, 1024  # runs in a batch
+COPIES = 2  # of a run's arrays, as a first guess at what a program holds
+
+
+@dataclass(frozen=True)
+class Group:
+    """The agents that differ only in traced values. They share programs and batches."""
+
+    number: int
+    env: list[Any]
+    agents: dict[str, list[Any]]
+    """The arrays of each."""
+    runs: int
+    job: Job
+    """For the first piece, which takes what whole pieces leave of the budget."""
+    piece: int
+    pieces: int
+
+    @cached_property
+    def labels(self) -> list[str]:
+        return list(self.agents)
+
+    @property
+    def width(self) -> int:
+        return self.job.labels * self.job.runs
+
+    def batch(self, index: int) -> tuple[list[str], range]:
+        row, column = divmod(index, _parts(self.runs, self.job.runs))
+        labels = self.labels[row * self.job.labels :][: self.job.labels]
+        return labels, range(self.runs)[column * self.job.runs :][: self.job.runs]
+
+    def batches_of(self, device: Any) -> range:
+        """Batches are dealt in turn to the devices of all processes."""
+        devices = jax.devices()
+        count = _parts(len(self.agents), self.job.labels) * _parts(self.runs, self.job.runs)
+        return range((devices.index(device) - self.number) % len(devices), count, len(devices))
+
+    def at_most(self, width: int) -> "Group":
+        """With batches of up to `width` runs, as even as can be."""
+        runs = _even(self.runs, max(width, 1))
+        labels = _even(len(self.agents), max(width // runs, 1))
+        return replace(self, job=self.job._replace(labels=labels, runs=runs))
+
+    def trace(self, device: Any, state: Any = None) -> jax.stages.Traced:
+        job = self.job if state is None else self.job._replace(amount=self.piece)
+        return programs.trace(job, self.env, self.agents[self.labels[0]], device, state)
+
+    @cached_property
+    def layout(self) -> Piece:
+        """A piece with shapes and types in place of its arrays."""
+        return self.trace(self.devices[0]).out_info
+
+    @property
+    def devices(self) -> list[Any]:
+        """Those of this process that have work. Every process needs one to make the plan."""
+        local = jax.local_devices()
+        return [device for device in local if self.batches_of(device)] or local[:1]
+
+
+@dataclass(frozen=True)
+class Plan:
+    group: Group
+    programs: dict[Any, list[Program]]
+    """For each device: the one that starts runs and, if they have pieces, the one that goes on."""
+
+    @property
+    def compile_seconds(self) -> float:
+        return sum(x.compile_seconds for each in self.programs.values() for x in each)
+
+    @property
+    def memory_bytes(self) -> int:
+        return max(x.memory_bytes for each in self.programs.values() for x in each)
+
+    @property
+    def threads(self) -> int:
+        """How many batches a device takes at once: one, or on a CPU one for each core."""
+        if jax.default_backend() != "cpu":
+            return 1
+        cores = machine.cores() // jax.local_device_count()
+        return max(1, min(cores, device_memory_bytes() // (self.memory_bytes + 1)))
+
+
+def make_plans(
+    env: PyTree, config: dict[str, Any], backend: str, window: int | None, display: Display
+) -> list[Plan]:
+    """Compiles everything before anything runs, so that what cannot fit is refused first."""
+    start, groups = time.perf_counter(), _groups(env, config, backend, window)
+    # Learned models compile longest: started first, they leave no core idle at the end.
+    groups.sort(key=lambda group: "zeta" not in config["agents"][group.labels[0]])
+    with (
+        display.bar("compiling", len(groups), "agents") as advance,
+        ThreadPoolExecutor(machine.cores()) as pool,
+    ):
+        compiling = [_compile(time.perf_counter(), _widened(group), pool) for group in groups]
+        plans = []
+        for wait in compiling:
+            plan = wait()
+            while narrower := _narrowed(plan.group, plan.memory_bytes):
+                plan = _compile(time.perf_counter(), narrower, pool)()
+            plans.append(plan)
+            advance(1)
+    if not window:
+        _check_records_fit(plans, config)
+    display.note(f"compiled in {time.perf_counter() - start:.1f} s")
+    return sorted(plans, key=lambda plan: plan.group.number)
+
+
+def device_memory_bytes() -> int:
+    """What batches may use of a device. The host keeps half of its memory for the results."""
+    if limit := (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit"):
+        return limit * 9 // 10
+    return machine.memory_bytes() // (2 * jax.local_device_count())
+
+
+def _groups(env: PyTree, config: dict[str, Any], backend: str, window: int | None) -> list[Group]:
+    unit = "steps" if "steps" in config else "episodes"
+    env_arrays, _ = programs.split(env)
+    groups: dict[Hashable, Group] = {}
+    for label, table in config["agents"].items():
+        agent = fastdyna.make_agent(**table)
+        arrays, frame = programs.split((env, agent))
+        if frame not in groups:
+            # An episode is taken to have as many steps as the environment has features.
+            updates = agent.updates_per_step * (1 if unit == "steps" else env.num_features)
+            piece = max(PIECE_UPDATES // updates, 1)
+            pieces = _parts(config[unit], piece)
+            first = config[unit] - (pieces - 1) * piece
+            job = Job(frame, 1, 1, unit, first, window, backend, keeps_state=pieces > 1)
+            groups[frame] = Group(len(groups), env_arrays, {}, config["runs"], job, piece, pieces)
+        groups[frame].agents[label] = arrays[len(env_arrays) :]
+    return list(groups.values())
+
+
+def _compile(start: float, group: Group, pool: ThreadPoolExecutor) -> Callable[[], Plan]:
+    """Starts to compile a group's programs, and returns a function that waits for them.
+
+    The time since `start`, in which the group was traced, counts as compiling.
+    """
+    futures: dict[Any, list[Future[Program]]] = {device: [] for device in group.devices}
+    for device, each in futures.items():
+        for state in [None, group.layout.state][: group.pieces]:
+            lowered = group.trace(device, state).lower()
+            each.append(pool.submit(Draft(lowered, time.perf_counter() - start).compile))
+            start = time.perf_counter()
+    return lambda: Plan(
+        group, {device: [x.result() for x in each] for device, each in futures.items()}
+    )
+
+
+def _widened(group: Group) -> Group:
+    """The group with the widest batches that are of use and whose arrays fit."""
+    on_cpu = jax.default_backend() == "cpu"
+    widest = int(machine.setting("FASTDYNA_BATCH_RUNS", WIDEST_ON_CPU if on_cpu else WIDEST))
+    # Tracing is slow, so sizes are read from the program that is likeliest to be used.
+    traced = group if on_cpu else group.at_most(widest)
+    try:
+        layout = traced.layout
+    except ValueError as error:
+        if str(error).startswith("the result would take"):
+            raise InputError(f"one run of {group.labels[0]} is too large: {error}") from error
+        raise
+    # The fused CPU loop takes its runs one by one, and the cores share them.
+    group = group.at_most(widest) if on_cpu and layout.backend == "scan" else traced
+    return _narrowed(group, COPIES * layout.bytes_per_run * group.width) or group
+
+
+def _narrowed(group: Group, needed: int) -> Group | None:
+    """The group with smaller batches, or None if a batch that needs so many bytes fits."""
+    available = device_memory_bytes()
+    if needed <= available:
+        return None
+    if needed // group.width > available:
+        raise InputError(
+            f"one run of {group.labels[0]} needs {machine.gigabytes(needed / group.width)} and the"
+            f" device can give {machine.gigabytes(available)}; lower the agent's sizes, such as"
+            " capacity, or the size of the environment"
+        )
+    return group.at_most(group.width * available // needed)
+
+
+def _check_records_fit(plans: list[Plan], config: dict[str, Any]) -> None:
+    # Of a budget in steps, only the cumulative reward is certain to be filled.
+    series = 4 * config["steps"] if "steps" in config else 12 * config["episodes"]
+    size = 0
+    for plan in plans:
+        generators = [x for name, x in plan.group.layout.rows.items() if name.startswith(GENERATOR)]
+        per_run = series + bytes_in(generators) // plan.group.width
+        size += per_run * plan.group.runs * len(plan.group.agents)
+    if size > (limit := machine.memory_bytes() // 2):
+        raise InputError(
+            f"the results, trained generators included, would take {machine.gigabytes(size)}, and"
+            f" the limit is {machine.gigabytes(limit)}, half of this machine's memory; lower runs"
+            " or the budget, or choose fewer agents"
+        )
+
+
+def _parts(total: int, size: int) -> int:
+    return -(-total // size)
+
+
+def _even(total: int, most: int) -> int:
+    """The smallest size that cuts `total` into no more parts than the size `most` does."""
+    return _parts(total, _parts(total, most))

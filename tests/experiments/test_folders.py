@@ -1,0 +1,52 @@
+import pytest
+
+from fastdyna.errors import InputError
+from fastdyna.experiments import folders, storage
+
+CONFIG = {"grid": (1, 2), "seed": 0}
+
+
+def test_a_second_claim_is_refused_until_the_first_ends(tmp_path):
+    second = pytest.raises(InputError, match="another process is working")
+    with folders.claim(tmp_path, CONFIG), second, folders.claim(tmp_path, CONFIG):
+        pass
+    with folders.claim(tmp_path, CONFIG) as claim:
+        assert not claim.finished
+
+
+@pytest.mark.parametrize(
+    ("config", "backend", "message"),
+    [(CONFIG | {"seed": 1}, "auto", "its seed is 0, not 1"), (CONFIG, "scan", "--backend auto")],
+)
+def test_an_unfinished_folder_is_kept_for_its_own_experiment(tmp_path, config, backend, message):
+    with folders.claim(tmp_path, CONFIG):
+        pass
+    with pytest.raises(InputError, match=message), folders.claim(tmp_path, config, backend):
+        pass
+
+
+def test_a_refused_config_leaves_nothing_behind(tmp_path):
+    with pytest.raises(InputError, match="too large"), folders.claim(tmp_path / "out", CONFIG):
+        raise InputError("too large")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_refusal_keeps_work_that_was_done(tmp_path):
+    with pytest.raises(InputError, match="damaged"), folders.claim(tmp_path, CONFIG) as claim:
+        storage.write_archive(claim.checkpoints / "call/runs-0.npz", 1, {})
+        raise InputError("damaged")
+    assert (claim.checkpoints / "call/runs-0.npz").exists()
+    assert (tmp_path / folders.EXPERIMENT).exists()
+
+
+def test_files_cut_short_by_a_kill_are_removed(tmp_path):
+    (partial := tmp_path / ".episodes.npz.1.partial").touch()
+    with folders.claim(tmp_path, CONFIG):
+        assert not partial.exists()
+
+
+def test_a_damaged_claim_is_named(tmp_path):
+    (tmp_path / folders.EXPERIMENT).write_text("{")
+    damaged = pytest.raises(InputError, match=r"experiment\.json is damaged")
+    with damaged, folders.claim(tmp_path, CONFIG):
+        pass

@@ -1,0 +1,58 @@
+from pathlib import Path
+
+import equinox as eqx
+import jax
+import numpy as np
+import pytest
+
+import fastdyna
+from fastdyna.analysis.summary import summarize
+from fastdyna.errors import InputError
+from fastdyna.experiments import storage
+from fastdyna.experiments.config import resolve
+from fastdyna.experiments.generators import Pretrained, load_generator, save_generators
+from fastdyna.experiments.runner import run_experiment
+from fastdyna.models.generator import Generator
+
+SAMPLE = Path(__file__).parent / "generators_1.npz"
+
+
+def test_one_generator_and_those_of_many_runs_come_back_whole(tmp_path):
+    many = jax.vmap(lambda key: Generator(2, 3, 2, 4, key))(jax.random.split(jax.random.key(0)))
+    second = jax.tree.map(lambda x: x[1], many)
+    save_generators(tmp_path / "g.npz", many=many, one=second)
+    assert eqx.tree_equal(load_generator(tmp_path / "g.npz", "many", run=1), second)
+    assert eqx.tree_equal(load_generator(tmp_path / "g.npz", "one"), second)
+
+
+def test_planning_with_a_stored_generator_learns_what_it_tells():
+    # Whatever the noise, the sample says that action 2 in state 11 ends with a reward of 5.
+    agent = fastdyna.Dyna(Pretrained(load_generator(SAMPLE, "constant")), alpha=0.0, beta=0.5)
+    keys = jax.random.split(jax.random.key(0), 1)
+    theta = fastdyna.simulate(fastdyna.TMaze(), agent, keys, steps=2).state.theta[0]
+    expected = np.zeros((12, 4))
+    expected[11, 2] = 5 * (1 - 0.5**10)
+    np.testing.assert_allclose(theta, expected)
+    with pytest.raises(ValueError, match="for 12 features and 4 actions"):
+        fastdyna.simulate(fastdyna.TMaze(hallway=4), agent, keys, steps=2)
+
+
+@pytest.mark.parametrize(
+    ("label", "run", "message"),
+    [("other", 0, "only of constant"), ("constant", 1, "runs 0 to 0"), ("constant", -1, "not -1")],
+)
+def test_a_generator_that_is_not_there_is_named(label, run, message):
+    with pytest.raises(InputError, match=message):
+        load_generator(SAMPLE, label, run)
+
+
+@pytest.mark.slow
+def test_an_experiment_stores_the_generator_that_each_run_trained(tmp_path):
+    values = {"capacity": 500}
+    results = run_experiment(resolve({"runs": 2, "episodes": 50, "agents": {"synthdyna": values}}))
+    storage.save(results, summarize(results), tmp_path)
+    agent = fastdyna.make_agent("synthdyna", **values)
+    keys = jax.random.fold_in(jax.random.key(0), 1)[None]
+    trained = fastdyna.simulate(fastdyna.TMaze(), agent, keys, episodes=50).state.memory.generator
+    loaded = load_generator(tmp_path, "synthdyna", run=1)
+    assert eqx.tree_equal(loaded, jax.tree.map(lambda x: x[0], trained), atol=1e-5)
