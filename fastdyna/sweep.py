@@ -18,10 +18,12 @@ def main(argv: list[str] | None = None) -> None:
     from fastdyna.experiments.progress import Display
     from fastdyna.experiments.reporting import report
 
-    display = Display()
-    if not any(space.axes for space in (plan.env, *plan.agents.values())):
-        display.note("warning: nothing is searched; make an axis of a value: alpha = [0.1, 0.2]")
     with folders.claim(options.out, plan.config, options.backend) as claim:
+        display = Display(quiet=not claim.leader)
+        if not any(space.axes for space in (plan.env, *plan.agents.values())):
+            display.note(
+                "warning: nothing is searched; an axis is a list, as in alpha = [0.1, 0.2]"
+            )
         if claim.finished:
             display.note(f"{claim.folder} already holds this sweep, so nothing is run")
         else:
@@ -36,7 +38,8 @@ def main(argv: list[str] | None = None) -> None:
                 backend=options.backend,
                 checkpoints=claim.checkpoints,
             )
-        report(claim.folder, plots=not options.no_plots, as_json=options.json)
+        if claim.leader:
+            report(claim.folder, plots=not options.no_plots, as_json=options.json)
     display.note(f"results are in {claim.folder}")
 
 

@@ -70,7 +70,9 @@ def new_table(title: str, first: str, *others: str) -> Table:
 
 
 def estimate_text(estimate: dict[str, float], separator: str) -> Text:
-    value, low, high = (digits(estimate[key]) for key in ("value", "low", "high"))
+    noise = 1e-9 * (estimate["high"] - estimate["low"])  # rounding, as in a difference of equals
+    numbers = [estimate[key] for key in ("value", "low", "high")]
+    value, low, high = (digits(number if abs(number) > noise else 0) for number in numbers)
     dash = " to " if estimate["low"] < 0 else "-"
     return Text.assemble(value, separator, (f"{low}{dash}{high}", "dim"))
 

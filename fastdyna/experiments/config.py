@@ -32,8 +32,8 @@ Table = dict[str, Any]
 
 EPISODES, EVAL_EPISODES = 30_000, 1200
 MAX_LABEL_LENGTH = 64
-# A return, a length and an error; each step may end an episode, and has a total reward too.
-BYTES_PER = {"episodes": 12, "steps": 16}
+# An episode has a return, a length and an error, and a step the total reward.
+BYTES_PER = {"episodes": 12, "steps": 4}
 
 Budget = Annotated[Whole, Field(ge=1, le=10**8)]
 # `jax.random.key` drops the higher bits, so seed 2³² would repeat seed 0.

@@ -84,6 +84,7 @@ def _joined(label: str, jobs: list[Job]) -> AgentResults:
         lengths=stacked("lengths", "constant"),
         errors=stacked("errors", "edge"),  # a failed run's score is in its last column
         cumulative_reward=np.vstack(totals) if totals else None,
+        generators=None,
         steps=np.concatenate([part.steps for part in parts]),
         failed=np.concatenate([part.failed for part in parts]),
         backend=_distinct([part.backend for part in parts]),

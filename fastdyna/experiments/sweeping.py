@@ -7,7 +7,7 @@ from typing import Any
 
 from fastdyna.analysis.scores import run_scores
 from fastdyna.analysis.selection import Selection, Trial, select, spelled
-from fastdyna.experiments import reporting, storage
+from fastdyna.experiments import cluster, reporting, storage
 from fastdyna.experiments.config import BYTES_PER, Table
 from fastdyna.experiments.progress import Display
 from fastdyna.experiments.runner import run_experiment, score_experiment
@@ -17,7 +17,10 @@ _EPISODE_BYTES_AT_ONCE = 2**28
 
 
 def run_sweep(plan: Plan, folder: Path, *, display: Display, **options: Any) -> None:
-    """Stores the sweep in `folder`. The `options` are those of `run_experiment`."""
+    """Stores the sweep in `folder`. The `options` are those of `run_experiment`.
+
+    Every process of a job takes part and makes the same choices, and only the leader writes.
+    """
     options |= {"display": display}
     if not plan.env.axes:
         _sweep_setting(plan, plan.config, folder, options)
@@ -25,10 +28,11 @@ def run_sweep(plan: Plan, folder: Path, *, display: Display, **options: Any) -> 
     named = {_folder_name(env, number): env for number, env in enumerate(plan.env.settings, 1)}
     for number, (name, env) in enumerate(named.items(), 1):
         display.note(f"setting {number} of {len(named)} of the environment: {name}")
-        if not (folder / name / storage.SUMMARY).exists():
+        if not cluster.from_leader((folder / name / storage.SUMMARY).exists):
             _sweep_setting(plan, plan.config | {"env": env.table}, folder / name, options)
     settings = [{"folder": name, "env": env.values} for name, env in named.items()]
-    reporting.store_overview(plan.config, plan.env.axes, settings, folder)
+    if cluster.is_leader():
+        reporting.store_overview(plan.config, plan.env.axes, settings, folder)
 
 
 def _folder_name(env: Setting, number: int) -> str:
@@ -46,7 +50,8 @@ def _sweep_setting(plan: Plan, config: Table, folder: Path, options: dict[str, A
     seed = config["sweep"]["report_seed"]
     options["display"].note(f"running the winners afresh, with seed {seed}")
     results = run_experiment(_experiment(config, winners) | {"seed": seed}, **options)
-    reporting.store(results, folder, selection)
+    if cluster.is_leader():
+        reporting.store(results, folder, selection)
 
 
 def _choose(plan: Plan, config: Table, options: dict[str, Any]) -> Selection:
