@@ -128,8 +128,8 @@ class Program:
         """What one call needs on its device."""
         if not (memory := self.executable.memory_analysis()):
             return 0
-        arrays = memory.argument_bytes_in + memory.output_bytes_in
-        return arrays - memory.alias_bytes_in + memory.temp_bytes_in
+        arrays = memory.argument_size_in_bytes + memory.output_size_in_bytes
+        return arrays - memory.alias_size_in_bytes + memory.temp_size_in_bytes
 
 
 @dataclass(frozen=True)
