@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 
 import fastdyna
-from fastdyna.counts import Counts
+from fastdyna import Counts
 
 
 class UsersNoPts(fastdyna.Model):
@@ -72,9 +72,8 @@ def main(arguments: list[str] | None = None) -> None:
     print(f"{'':20} {'back end':>8} {'steps':>12} {'ns a step':>10} {'ratio':>6}")
     for name, cost in costs.items():
         result, ratio = results[name], cost / costs["built-in"]
-        print(
-            f"{name:20} {result.backend:>8} {result.total_steps:12,} {cost * 1e9:10.1f} {ratio:6.2f}"
-        )
+        what = f"{name:20} {result.backend:>8} {result.total_steps:12,}"
+        print(f"{what} {cost * 1e9:10.1f} {ratio:6.2f}")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""A maze of your own: a door shuts after 200 episodes, and the goal must be reached the long way."""
+"""A maze of your own: a door shuts after 200 episodes, which leaves only the long way round."""
 
 import jax
 

@@ -56,5 +56,6 @@ from .randomness import below as below
 from .randomness import uniform as uniform
 from .randomness import normal as normal
 from .randomness import random_words as random_words
+from .counts import Counts as Counts
 from .arrays import read as read
 from .arrays import write as write

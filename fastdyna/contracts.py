@@ -21,6 +21,11 @@ def name_of(owner: object, method: str) -> str:
     return f"{type(owner).__name__}.{method}"
 
 
+def lent(tree: Tree) -> Tree:
+    """The same arrays in new containers, which a user's code may then assign to."""
+    return jax.tree.map(lambda x: x, tree)
+
+
 def as_arrays(tree: Tree, source: str) -> Tree:
     """`tree` with arrays of a firm type as its leaves. Python's numbers take 32 bits."""
 

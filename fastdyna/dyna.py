@@ -15,7 +15,7 @@ from fastdyna.arrays import as_real, read, select, write
 from fastdyna.backends.base import Backend, in_any_run
 from fastdyna.backends.masking import only_if
 from fastdyna.backends.scan import Scan
-from fastdyna.contracts import as_arrays, name_of, shaped_like, stepped
+from fastdyna.contracts import as_arrays, lent, name_of, shaped_like, stepped
 from fastdyna.envs.base import Environment, World
 from fastdyna.models.base import Context, Memory, Model
 from fastdyna.q_learning import Theta, action_values, epsilon_greedy, q_update
@@ -101,13 +101,14 @@ def init(env: Environment, agent: Dyna, key: PRNGKeyArray, backend: Backend = _S
         note = model.note(memory, context, env.blank_transition())
         notes = jax.tree.map(lambda x: jnp.zeros_like(x, shape=(model.period, *jnp.shape(x))), note)
         prepared = _prepared(memory, context, keys_at(seed, zero)[1])
-    _check_words(memory, context)
+    _check_words(memory, context, prepared)
     episode = _new_episode()
     return State(
         seed, theta, world, memory, notes, prepared, zero, episode, zero, zero, zero, no, no
     )
 
 
+@eqx.filter_jit
 @on_each_device
 def step(env: Environment, agent: Dyna, state: State) -> tuple[State, Event]:
     """One real step with its planning, and the model's learning when that is due.
@@ -145,14 +146,14 @@ def advance(
     features = env.observe(state.world)
     contracts.check_features(features, env.num_features, f"the result of {name_of(env, 'observe')}")
     action = epsilon_greedy(action_values(state.theta, features), agent.epsilon, act_words)
-    result = env.step(state.world, action, step_words)
+    result = env.step(lent(state.world), action, step_words)
     world, transition = stepped(state.world, result, env, name_of(env, "step"))
     transition = transition._replace(reward=as_real(transition.reward))
     theta, error = q_update(state.theta, transition, agent.alpha, env.discount)
 
     context = Context(env, agent, theta, world, state.steps, backend)
     with contracts.explaining_privilege(model, env):
-        memory = model.observe(state.memory, context, transition)
+        memory = model.observe(lent(state.memory), context, transition)
     memory = shaped_like(state.memory, memory, name_of(model, "observe"))
     noise = plan_words.reshape(agent.planning_steps, model.words(env))
     if model.period:
@@ -173,7 +174,7 @@ def advance(
     cut = (episode.length >= env.max_steps) & jnp.logical_not(transition.terminal)
     ended = cut | transition.terminal
     cuts, steps = state.cuts + cut, state.steps + 1
-    restarted = shaped_like(world, env.reset(world, reset_words), name_of(env, "reset"))
+    restarted = shaped_like(world, env.reset(lent(world), reset_words), name_of(env, "reset"))
     state = state._replace(
         theta=theta,
         world=select(ended, restarted, world),
@@ -204,7 +205,7 @@ def context_of(env: Environment, agent: Dyna, state: State, backend: Backend = _
 def learn(env: Environment, agent: Dyna, backend: Backend, state: State) -> State:
     """Ends a period of the model's."""
     context, key = context_of(env, agent, state, backend), keys_at(state.seed, state.steps)[0]
-    memory = agent.model.learn(state.memory, context, state.notes, key)
+    memory = agent.model.learn(lent(state.memory), context, state.notes, key)
     return state._replace(memory=shaped_like(state.memory, memory, name_of(agent.model, "learn")))
 
 
@@ -227,12 +228,12 @@ def _prepared(memory: Memory, context: Context, key: PRNGKeyArray) -> Any:
     return prepared
 
 
-def _check_words(memory: Memory, context: Context) -> None:
+def _check_words(memory: Memory, context: Context, prepared: Any) -> None:
     env, model = context.env, context.agent.model
-    take_step = partial(env.step, context.world, jnp.int32(0))
+    take_step = partial(env.step, lent(context.world), jnp.int32(0))
     contracts.check_words(take_step, env.step_words, name_of(env, "step"), "step_words")
-    if not model.period:
-        draw = partial(model.sample, memory, context)
+    if prepared is None:
+        draw = partial(model.sample, lent(memory), context)
         contracts.check_words(draw, model.words(env), name_of(model, "sample"), "words")
 
 
@@ -243,7 +244,7 @@ def _plan(memory: Memory, context: Context, noise: Any) -> tuple[Theta, Memory, 
     def update(carry: tuple[Theta, Memory, Array], noise: Any) -> tuple[tuple, None]:
         theta, memory, errors = carry
         with contracts.explaining_privilege(agent.model, env):
-            result = agent.model.sample(memory, context._replace(theta=theta), noise)
+            result = agent.model.sample(lent(memory), context._replace(theta=theta), noise)
         memory, transition = stepped(memory, result, env, name_of(agent.model, "sample"))
         theta, error = q_update(theta, transition, agent.beta, env.discount)
         return (theta, memory, errors + error.astype(jnp.float32)), None

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
 from fastdyna import dyna
+from fastdyna.contracts import lent
 from fastdyna.envs.base import Environment
 from fastdyna.randomness import random_words
 from fastdyna.transition import as_vector
@@ -26,7 +27,7 @@ def sample_model(
     model, context = agent.model, dyna.context_of(env, agent, state)
 
     def draw(noise: Any) -> tuple[Array, ...]:
-        _, transition = model.sample(state.memory, context, noise)
+        _, transition = model.sample(lent(state.memory), context, noise)
         parts = (
             as_vector(transition.state, env.num_features),
             as_vector(transition.action, env.num_actions),

@@ -22,7 +22,10 @@ class WithFeatures(Environment):
     """
 
     env: Environment
-    features: Callable[[Array], Array]
+    arrays: Any
+    """Those of `features`, such as a table or a network's weights."""
+    function: Any = eqx.field(static=True)
+    """The rest of `features`."""
     num_features: int = eqx.field(static=True)
     stores_inner: bool = eqx.field(static=True)
     """Whether storage holds `env`'s own packed transition, which is then the smaller."""
@@ -35,11 +38,9 @@ class WithFeatures(Environment):
     ) -> None:
         inner = jax.eval_shape(lambda: env.blank_transition())
         if not callable(features):
-            features = jax.tree_util.Partial(read, _table(features, env, inner.state))
-        elif not isinstance(features, eqx.Module):
-            features = jax.tree_util.Partial(features)
-        self.env, self.features = env, features
-        self.num_features = _size(jax.eval_shape(lambda x: features(x), inner.state), size)
+            features = eqx.Partial(read, _table(features, env, inner.state))
+        self.env, (self.arrays, self.function) = env, eqx.partition(features, eqx.is_array)
+        self.num_features = _size(eqx.filter_eval_shape(features, inner.state), size)
 
         def both_ways(inner: Transition) -> tuple[Any, Any]:
             return env.pack(inner), Environment.pack(self, self._seen(inner))
@@ -47,15 +48,15 @@ class WithFeatures(Environment):
         inner_bytes, own_bytes = map(bytes_in, jax.eval_shape(both_ways, inner))
         self.stores_inner = inner_bytes < own_bytes
 
-    @property
+    @property  # type: ignore[misc]
     def num_actions(self) -> int:  # type: ignore[override]
         return self.env.num_actions
 
-    @property
+    @property  # type: ignore[misc]
     def discount(self) -> Array:  # type: ignore[override]
         return self.env.discount
 
-    @property
+    @property  # type: ignore[misc]
     def max_steps(self) -> Array:  # type: ignore[override]
         return self.env.max_steps
 
@@ -97,7 +98,7 @@ class WithFeatures(Environment):
         return super().unpack(packed)
 
     def _transform(self, observation: Any) -> Array:
-        features = self.features(observation)
+        features = eqx.combine(self.arrays, self.function)(observation)
         return features.astype(jnp.int32 if is_index(features) else jnp.float32)
 
     def _seen(self, inner: Transition) -> Transition:

@@ -52,7 +52,7 @@ class Gymnax(Environment):
         first = jax.eval_shape(lambda: self.init(jnp.zeros(self.reset_words, jnp.uint32)))
         self.num_features = int(observations.n) if self.one_hot else first.observation.size
 
-    @property
+    @property  # type: ignore[misc]
     def max_steps(self) -> Array:  # type: ignore[override]
         return self.params.max_steps_in_episode
 

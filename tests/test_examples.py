@@ -1,0 +1,52 @@
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+pytestmark = pytest.mark.slow
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+def run(name):
+    return runpy.run_path(str(EXAMPLES / f"{name}.py"))
+
+
+def test_the_new_model_is_fused_and_learns():
+    result = run("new_model")["result"]
+    assert result.backend == "fused"
+    assert result.errors[:, -1200:].mean() < 0.05
+    assert (result.snapshots.diagnostics["coverage"][:, -1] == 1).all()
+
+
+def test_both_agents_take_the_long_way_once_the_door_shuts():
+    lengths = run("new_maze")["lengths"]
+    for bins in lengths.values():
+        assert 6 <= bins[3] < 8 and 10 <= bins[-1] < 13
+    assert lengths["oracle"][4] < lengths["null_model"][4]
+
+
+def test_meta_learning_lowers_the_error():
+    errors = run("meta_learning")["errors"]
+    assert np.mean(errors[-50:]) < np.mean(errors[:5]) / 10
+
+
+def test_the_pipeline_finds_a_better_step_size():
+    found = run("pipeline")
+    assert found["alphas"][-1] > 0.1
+    assert found["scores"][-1] < 0.1
+
+
+def test_table_3_1_is_as_printed_but_for_the_vacuous_accuracy_of_synthdyna():
+    table = run("model_properties")["table"]
+    assert {kind: "".join("✗✓"[holds] for holds in row[:3]) for kind, row in table.items()} == {
+        "oracle": "✓✓✓",
+        "null_model": "✓✗✗",
+        "all_experience": "✗✓✓",
+        "nopts_stable": "✓✗✓",
+        "notns_stable": "✗✓✓",
+        "notns_expectation": "✗✓✗",
+        "nopts_expectation": "✗✗✗",
+        "synthdyna": "✓✗✗",
+    }
+    assert table["synthdyna"].pairs == 0
