@@ -41,6 +41,20 @@ def test_the_loop_is_compiled_whole(tmp_path):
     assert 0 < dispatched < steps / 10
 
 
+def test_no_whole_call_has_an_unused_argument():
+    """One would abort JAX 0.10. Constants cause them, so here all that can be is constant."""
+    env, keys = fastdyna.TMaze(), jax.random.split(jax.random.key(0), 1)
+    agent = fastdyna.make_agent("synthdyna_prime", updates=2, capacity=100)
+    program = jax.jit(lambda: fastdyna.simulate(env, agent, keys, episodes=5).lengths)
+    text = program.lower().compile().as_text()
+    called = re.findall(r"to_apply=(%using_every_argument[\w.]*),[^\n]*xla_cpu_small_call", text)
+    assert called
+    for name in called:
+        body = text.partition(f"\n{name} (")[2].partition("\n")[2].partition("\n}")[0]
+        for argument in re.findall(r"(%[\w.-]+) = .* parameter\(", body):
+            assert re.search(re.escape(argument) + "[,)]", body), f"{argument} of {name}"
+
+
 def test_no_large_table_is_copied_in_the_loop():
     text = compiled("notns_expectation", hallway=895).as_text()
     assert "f32[900,4]" in text

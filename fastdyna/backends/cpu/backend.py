@@ -60,7 +60,8 @@ class FusedCpu(Fused):
 
         def run_one(constants: list[Any], carry: list[Any]) -> list[Any]:
             indices = jnp.arange(loop.length, dtype=jnp.int32)
-            xs = jax.vmap(lambda i: loop.inputs([*constants, i]))(indices)
+            bulk, _ = trace(jax.vmap(lambda i: loop.inputs([*constants, i])), indices)
+            xs = replay_natively(bulk, [indices])
 
             def step(carry: list[Any], x: list[Any]) -> list[Any]:
                 return replay_steered(loop.step, [*constants, *carry, *x])

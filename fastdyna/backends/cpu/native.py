@@ -42,7 +42,7 @@ _COMBINE = {
     "scatter-max": lax.max,
 }
 _FOLDS = {"reduce_sum": lax.add, "reduce_max": lax.max, "reduce_min": lax.min}
-_WORTH_A_BRANCH = 16  # entries in a write
+_WIDE = 16  # entries in a window that is worth a loop or a branch
 _LIBRARY_SIZE = 4096  # XLA hands a reduction this large to a library
 
 
@@ -53,14 +53,20 @@ def compile_whole(function: Callable) -> Callable:
     of stability, so a test checks that it still works.
     """
 
-    def using_every_argument(*arguments: Any) -> Any:
-        # JAX 0.10 aborts the process if nothing in the outer call takes one of its arguments.
-        return set_xla_metadata(jax.jit(function)(*arguments), inlineable="false")
-
     @custom_vmap
     def whole(*arguments: Any) -> Any:
-        results = jax.jit(using_every_argument)(*arguments)
-        return set_xla_metadata(results, xla_cpu_small_call="true", inlineable="false")
+        closed, shapes = jax.make_jaxpr(jax.jit(function), return_shape=True)(*arguments)
+
+        def using_every_argument(constants: list[Any], leaves: list[Any]) -> Any:
+            results = jax.core.eval_jaxpr(closed.jaxpr, constants, *leaves)
+            return set_xla_metadata(results, inlineable="false")
+
+        # JAX 0.10 aborts the process if a marked call leaves an argument unused. So the call
+        # hands them all to another, and the barrier stops XLA from moving constants inside.
+        operands = lax.optimization_barrier((closed.consts, jax.tree.leaves(arguments)))
+        results = jax.jit(using_every_argument)(*operands)
+        results = set_xla_metadata(results, xla_cpu_small_call="true", inlineable="false")
+        return jax.tree.unflatten(jax.tree.structure(shapes), results)
 
     @whole.def_vmap
     def _(size: int, batched: Any, *arguments: Any) -> tuple[Any, Any]:
@@ -104,8 +110,8 @@ def obstacle(program: Program, nested: bool = False) -> str | None:
 
 def _is_whole(eqn: JaxprEqn) -> bool:
     """Whether a call is empty or comes from `compile_whole`."""
-    first = eqn.params["call"].eqns[:1]
-    return all(inner.params.get("name") == "using_every_argument" for inner in first)
+    names = [inner.params.get("name") for inner in eqn.params["call"].eqns]
+    return not names or "using_every_argument" in names
 
 
 def largest_product(program: Program) -> int:
@@ -126,10 +132,18 @@ def replay_natively(program: Program, arguments: list[Any]) -> list[Any]:
 def apply_natively(eqn: JaxprEqn, operands: list[Any], replay: Replay) -> Sequence[Any]:
     """Does an operation without XLA's runtime. `replay` does the bodies of loops and branches."""
     name = eqn.primitive.name
+    if name == "scan" and _is_elementwise_on_vectors(eqn):
+        # Unrolled, XLA would redo the whole chain for each result.
+        rolled = eqn.replace(params=eqn.params | {"unroll": 1})
+        return compile_whole(functools.partial(bind, rolled))(operands)
     if name in operations.CONTROL:
         return _control(eqn, operands, replay)
     if name in _COMBINE:
         return [_scatter(eqn, *operands)]
+    if name == "concatenate" and _is_long(eqn):
+        return [pin(bind(eqn, operands)[0])]  # fused, it would branch for each entry
+    if name == "gather" and _gathers_wide_rows(eqn):
+        return [_gather_rows(eqn, *operands)]
     if name == "dot_general":
         return [_dot(eqn, *operands)]
     if name in _FOLDS and jnp.size(operands[0]) >= _LIBRARY_SIZE:
@@ -137,6 +151,15 @@ def apply_natively(eqn: JaxprEqn, operands: list[Any], replay: Replay) -> Sequen
         terms = jnp.moveaxis(operands[0], axes, range(len(axes))).reshape(-1, *shape)
         return [_fold(_FOLDS[name], lambda x: x, terms)]
     return bind(eqn, operands)
+
+
+def _is_long(eqn: JaxprEqn) -> bool:
+    return any(math.prod(shape_of(var)) >= 256 for var in eqn.outvars)
+
+
+def _is_elementwise_on_vectors(scan: JaxprEqn) -> bool:
+    names = {eqn.primitive.name for eqn in bodies(scan)[0].eqns}
+    return _is_long(scan) and names <= operations.ELEMENTWISE | {"broadcast_in_dim"}
 
 
 def _control(eqn: JaxprEqn, operands: list[Any], replay: Replay) -> Sequence[Any]:
@@ -172,13 +195,39 @@ def _dot(eqn: JaxprEqn, *operands: Any) -> Any:
     aval: Any = eqn.outvars[0].aval
     if not all(map(jnp.size, operands)):
         return jnp.zeros(aval.shape, aval.dtype)
-    # The work before the product vectorises best as one flat loop.
-    operands = tuple(pin(jnp.ravel(x).astype(aval.dtype)).reshape(x.shape) for x in operands)
+    operands = tuple(pin(jnp.asarray(x, aval.dtype)) for x in operands)
     matrices = operations.as_matrices(eqn.params, *operands)
     # An axis of size 1 would leave XLA free to choose a bad layout.
     columns = (pin(jnp.moveaxis(x[0] if len(x) == 1 else x, -1, 0)) for x in matrices)
     product = _fold(jnp.add, lambda left, right: left[..., None] * right[..., None, :], *columns)
     return pin(product).reshape(aval.shape)
+
+
+def _gathers_wide_rows(eqn: JaxprEqn) -> bool:
+    dims, indices = eqn.params["dimension_numbers"], shape_of(eqn.invars[1])
+    return (
+        len(indices) == 2
+        and 0 not in dims.offset_dims
+        and not dims.operand_batching_dims
+        and eqn.params["mode"] != lax.GatherScatterMode.FILL_OR_DROP
+        and math.prod(eqn.params["slice_sizes"]) >= _WIDE
+    )
+
+
+def _gather_rows(eqn: JaxprEqn, table: Any, indices: Any) -> Any:
+    """A gather that finds each window once, where XLA would find every entry."""
+
+    def window(index: Any) -> Any:
+        corner = _corner(table, eqn.params["dimension_numbers"].start_index_map, index)
+        sizes = eqn.params["slice_sizes"]
+        return lax.dynamic_slice(table, corner, sizes, allow_negative_indices=False)
+
+    return lax.map(window, indices).reshape(shape_of(eqn.outvars[0]))
+
+
+def _corner(table: Any, axes: Sequence[int], index: Any) -> list[Any]:
+    starts = dict(zip(axes, index, strict=True))
+    return [starts.get(axis, np.zeros((), index.dtype)) for axis in range(table.ndim)]
 
 
 def _scatter(eqn: JaxprEqn, table: Any, indices: Any, updates: Any) -> Any:
@@ -193,11 +242,9 @@ def _scatter(eqn: JaxprEqn, table: Any, indices: Any, updates: Any) -> Any:
     updates = updates.transpose([*order, *dims.update_window_dims]).reshape(count, *window)
 
     def write(table: Any, index: Any, new: Any) -> Any:
-        corner = [np.zeros((), index.dtype)] * table.ndim
-        inside = True
-        for d, i in zip(dims.scatter_dims_to_operand_dims, index, strict=True):
-            corner[d] = i
-            inside &= (i >= 0) & (i <= table.shape[d] - window[d])
+        corner, inside = _corner(table, dims.scatter_dims_to_operand_dims, index), True
+        for start, size, extent in zip(corner, table.shape, window, strict=True):
+            inside &= (start >= 0) & (start <= size - extent)
         inside |= eqn.params["mode"] == lax.GatherScatterMode.CLIP
 
         def update(table: Any, keep: Callable = lambda new, old: new) -> Any:
@@ -205,7 +252,7 @@ def _scatter(eqn: JaxprEqn, table: Any, indices: Any, updates: Any) -> Any:
             value = keep(combine(old, new), old)
             return lax.dynamic_update_slice(table, value, corner, allow_negative_indices=False)
 
-        if math.prod(window) < _WORTH_A_BRANCH:
+        if math.prod(window) < _WIDE:
             return update(table, lambda new, old: pin(jnp.where(inside, new, old)))
         # A loop that turns at most once. Around a `cond`, XLA might copy the table.
         return lax.while_loop(lambda c: c[0], lambda c: (False, update(c[1])), (inside, table))[1]
