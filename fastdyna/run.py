@@ -28,7 +28,11 @@ def main(argv: list[str] | None = None) -> None:
 
         configure_jax()
         results = run_experiment(
-            config, backend=options.backend, display=display, checkpoints=claim.checkpoints
+            config,
+            backend=options.backend,
+            display=display,
+            checkpoints=claim.checkpoints,
+            save_at_end=False,
         )
         if claim.leader:
             publish(results, claim.folder, plots=plots, as_json=options.json)

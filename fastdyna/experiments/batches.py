@@ -108,11 +108,11 @@ def _on_host(state: Any) -> list[np.ndarray]:
     return jax.device_get([jax.random.key_data(x) if _is_key(x) else x for x in leaves])
 
 
-def _on_device(arrays: list[np.ndarray], layout: Any, device: Any) -> Any:
+def _on_device(arrays: list[Any], layout: Any, device: Any) -> Any:
     leaves, structure = jax.tree.flatten(layout)
     restored = [
         # NumPy stores a type that it does not know, such as bfloat16, as plain bytes.
         jax.random.wrap_key_data(x, dtype=like.dtype) if _is_key(like) else x.view(like.dtype)
         for x, like in zip(arrays, leaves, strict=True)
     ]
-    return jax.device_put(structure.unflatten(restored), device)
+    return jax.device_put(jax.tree.unflatten(structure, restored), device)

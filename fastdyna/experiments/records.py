@@ -19,7 +19,7 @@ def joined(pieces: list[Rows], window: int | None) -> Rows:
     in_steps = "cumulative_reward" in last
     if len(pieces) == 1 and not in_steps:
         return last
-    rows = last | {name: sum(piece[name] for piece in pieces) for name in ("steps", "seconds")}
+    rows = last | {name: np.sum([x[name] for x in pieces], axis=0) for name in ("steps", "seconds")}
     if not in_steps:
         return rows | {
             name: np.hstack([piece[name] for piece in pieces])[:, start:] for name in EPISODIC

@@ -37,14 +37,19 @@ def run_experiment(
     display: Display | None = None,
     checkpoints: Path | None = None,
     first_run: int = 0,
+    save_at_end: bool = True,
 ) -> Results:
     """Simulate every agent of a resolved config, in the runs from `first_run` on.
 
     The same call with the same folder of `checkpoints` goes on where the last one stopped.
-    Different calls may share a folder.
+    Different calls may share a folder. A caller that stores the results at once can do without
+    the last checkpoint, `save_at_end`.
     """
     env = fastdyna.make_env(**config["env"])
-    agents = _run(env, config, backend, display, checkpoints, first_run, None, records.as_results)
+    saved = _open(checkpoints, config, backend, first_run, "episodes")
+    agents = _run(env, config, backend, display, saved, first_run, None, records.as_results)
+    if save_at_end:
+        saved.save()
     return Results(config, agents, list(getattr(env, "layout", None) or ()), _provenance())
 
 
@@ -58,7 +63,20 @@ def score_experiment(
 ) -> dict[str, Scores]:
     """Like `run_experiment`, but records only the evaluated episodes and keeps only the scores."""
     env, window = fastdyna.make_env(**config["env"]), config["eval_episodes"]
-    return _run(env, config, backend, display, checkpoints, first_run, window, records.as_scores)
+    saved = _open(checkpoints, config, backend, first_run, "scores")
+    scores = _run(env, config, backend, display, saved, first_run, window, records.as_scores)
+    saved.save()
+    return scores
+
+
+def _open(folder: Path | None, config: dict[str, Any], *call: Any) -> Checkpoints:
+    """The checkpoints of one call, with the runs that they hold."""
+    if jax.process_count() > 1 and not folder:
+        raise InputError("several processes need a folder of checkpoints that all of them can see")
+    tables = {label: Table(config["runs"]) for label in config["agents"]}
+    checkpoints = Checkpoints(folder and folder / digest([config, *call]), tables)
+    checkpoints.restore()
+    return checkpoints
 
 
 def _run(
@@ -66,20 +84,13 @@ def _run(
     config: dict[str, Any],
     backend: str,
     display: Display | None,
-    folder: Path | None,
+    checkpoints: Checkpoints,
     first_run: int,
     window: int | None,
     outcome: Callable[[Rows, str, float], Outcome],
 ) -> dict[str, Outcome]:
-    together = jax.process_count() > 1
-    if together and not folder:
-        raise InputError("several processes need a folder of checkpoints that all of them can see")
     display = display if display and cluster.is_leader() else Display(quiet=True)
-    tables = {label: Table(config["runs"]) for label in config["agents"]}
-    checkpoints = Checkpoints(
-        folder and folder / digest([config, backend, first_run, window]), tables
-    )
-    checkpoints.restore()
+    tables = checkpoints.tables
     if done := sum(int(table.done.sum()) for table in tables.values()):
         display.note(f"resuming: {done:,} of {len(tables) * config['runs']:,} runs are done")
 
@@ -90,7 +101,7 @@ def _run(
     worker, outcomes = Worker(config["seed"], first_run, checkpoints), {}
     for turn in [plans] if jax.device_count() > 1 else [[plan] for plan in plans]:
         _work(turn, worker, display)
-        if together:
+        if jax.process_count() > 1:
             _exchange(checkpoints)
         for plan in turn:
             labels, used = plan.group.labels, plan.group.layout.backend
@@ -99,8 +110,6 @@ def _run(
                 outcomes[label] = outcome(tables[label].rows | tables[label].samples, used, seconds)
             for named in [labels] if window else [[label] for label in labels]:
                 display.note(_describe(_title(named), [outcomes[label] for label in named]))
-    if window:  # scores are small, and more work follows them
-        checkpoints.save()
     return {label: outcomes[label] for label in tables}
 
 

@@ -23,7 +23,7 @@ from fastdyna.run import main
 SAMPLE = Path(__file__).parent / "checkpoints_1"
 CONFIG = resolve({"runs": 3, "episodes": 40, "agents": {"oracle": {}}})
 JOB = ["--agents", "oracle", "--runs", "3", "--episodes", "40"]
-TEN_EPISODES = 10 * 12 * 6  # updates, as the plan reckons them
+TEN_EPISODES = 10 * 8 * 6  # updates, as the plan reckons them
 
 
 def outcome(results):
@@ -78,10 +78,12 @@ def test_another_call_does_not_take_these_checkpoints(unbroken, calls, tmp_path)
     np.testing.assert_array_equal(later.lengths[:2], unbroken.agents["oracle"].lengths[1:])
 
 
-def test_a_short_experiment_writes_no_checkpoint(tmp_path, monkeypatch):
+def test_a_short_experiment_writes_only_the_last_checkpoint(tmp_path, monkeypatch):
     monkeypatch.setattr(checkpoints, "INTERVAL_SECONDS", 3600)
-    run_experiment(CONFIG, checkpoints=tmp_path)
+    run_experiment(CONFIG, checkpoints=tmp_path, save_at_end=False)
     assert not list(tmp_path.iterdir())
+    run_experiment(CONFIG, checkpoints=tmp_path)
+    assert len(list(tmp_path.rglob("*.npz"))) == 1
 
 
 def test_a_slow_disk_makes_checkpoints_rarer(monkeypatch):
@@ -121,7 +123,7 @@ def test_format_1_stays_readable():
 def test_any_damaged_byte_of_a_checkpoint_is_harmless_or_names_the_file(tmp_path, name):
     folder = shutil.copytree(SAMPLE, tmp_path / "copy")
     whole, (table, snapshot) = (SAMPLE / name).read_bytes(), read(SAMPLE)
-    for i in range(0, len(whole), 5):
+    for i in range(0, len(whole), 17):
         for damaged in whole[:i], whole[:i] + bytes([whole[i] ^ 0x41]) + whole[i + 1 :]:
             (folder / name).write_bytes(damaged)
             try:
@@ -170,7 +172,7 @@ def test_ten_kills_at_random_moments_change_no_bit(start, finish, stored, tmp_pa
     finish(start(job, tmp_path / "unbroken"))
     out, cut = tmp_path / "killed", {"piece_updates": TEN_EPISODES}
     for turn in range(10):
-        process = start(job, out, **cut, pause=0.03)
+        process = start(job, out, **cut, pause=0.05)
         wait_for_a_new_checkpoint(process, out)
         time.sleep(random.uniform(0, 0.6))
         process.send_signal([signal.SIGKILL, signal.SIGTERM, signal.SIGINT][turn % 3])

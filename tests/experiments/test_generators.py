@@ -26,14 +26,14 @@ def test_one_generator_and_those_of_many_runs_come_back_whole(tmp_path):
 
 
 def test_planning_with_a_stored_generator_learns_what_it_tells():
-    # Whatever the noise, the sample says that action 2 in state 11 ends with a reward of 5.
+    # Whatever the noise, the sample says that action 2 in state 7 ends with a reward of 5.
     agent = fastdyna.Dyna(Pretrained(load_generator(SAMPLE, "constant")), alpha=0.0, beta=0.5)
     keys = jax.random.split(jax.random.key(0), 1)
     theta = fastdyna.simulate(fastdyna.TMaze(), agent, keys, steps=2).state.theta[0]
-    expected = np.zeros((12, 4))
-    expected[11, 2] = 5 * (1 - 0.5**10)
+    expected = np.zeros((8, 4))
+    expected[7, 2] = 5 * (1 - 0.5**10)
     np.testing.assert_allclose(theta, expected)
-    with pytest.raises(ValueError, match="for 12 features and 4 actions"):
+    with pytest.raises(ValueError, match="for 8 features and 4 actions"):
         fastdyna.simulate(fastdyna.TMaze(hallway=4), agent, keys, steps=2)
 
 

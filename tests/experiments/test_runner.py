@@ -44,7 +44,7 @@ def test_agents_that_differ_in_traced_values_share_a_compilation(results):
 def test_only_an_agent_that_plans_has_samples(results):
     assert results.agents["null_model"].samples is None
     shapes = [array.shape for array in results.agents["oracle"].samples]
-    assert shapes == [(12, 8), (12, 4), (12,), (12, 8)]
+    assert shapes == [(48, 8), (48, 4), (48,), (48, 8)]
 
 
 @pytest.mark.skipif(jax.default_backend() != "cpu", reason="a GPU takes all runs at once")
@@ -117,7 +117,7 @@ def test_later_runs_are_those_of_a_larger_experiment(results):
 
 
 def test_scores_are_those_of_the_last_episodes_however_a_run_is_cut(results, monkeypatch):
-    monkeypatch.setattr(plan, "PIECE_UPDATES", 12 * 10)  # 10 episodes
+    monkeypatch.setattr(plan, "PIECE_UPDATES", 8 * 10)  # 10 episodes
     scores = score_experiment(config(null_model={}) | {"eval_episodes": 15})["null_model"]
     whole = results.agents["null_model"]
     assert scores.msre.tolist() == whole.errors[:, 25:].mean(axis=1, dtype=float).tolist()
