@@ -10,10 +10,6 @@ from fastdyna.planners.value_iteration import value_iteration
 from fastdyna.settings import AGENTS
 
 KEYS = jax.random.split(jax.random.key(0), 4)
-SMALL = {
-    "synthdyna": {"window": 7, "update_every": 5, "batch_size": 2, "capacity": 8},
-    "synthdyna_prime": {"gather_episodes": 5, "updates": 4, "capacity": 50},
-}
 # The wall, the start and the goal all move. The shortest ways take four steps and two.
 MOVING = [Regime("S#G\n..."), Regime("G.S\n#.#", {"G": 2})]
 
@@ -56,8 +52,7 @@ def test_the_oracle_walks_the_shortest_way_of_each_regime():
 @pytest.mark.parametrize("kind", AGENTS)
 def test_every_agent_learns_a_maze_that_changes_at_random(kind):
     env = GridWorld(MOVING, Schedule(2000, "steps", random=True), slip=0.1)
-    agent = make_agent(kind, **SMALL.get(kind, {}))
-    result = simulate(env, agent, KEYS, episodes=3000, backend="fused")
+    result = simulate(env, make_agent(kind), KEYS, episodes=3000, backend="fused")
     assert not result.failed.any()
     assert {2, 4} <= set(np.unique(result.lengths))
     assert np.median(result.lengths) <= 4
