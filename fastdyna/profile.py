@@ -37,6 +37,8 @@ def _backends(text: str) -> list[str]:
 @command
 def main(argv: list[str] | None = None) -> None:
     options = _parser().parse_args(argv)
+    if any(override.partition("=")[0].strip() == "steps" for override in options.set):
+        raise InputError("profile takes a budget in episodes, not in steps")
     cases = plan(
         options.config,
         overrides=options.set,
@@ -44,8 +46,6 @@ def main(argv: list[str] | None = None) -> None:
         counts=options.runs,
         backends=options.backend or ("auto", "scan"),
     )
-    if "steps" in cases[0].config:
-        raise InputError("profile takes a budget in episodes, not in steps")
 
     # Slow imports wait until the input is known to be good.
     from fastdyna.experiments import folders
