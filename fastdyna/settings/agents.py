@@ -112,7 +112,7 @@ THESIS_AGENTS = tuple(_THESIS)
 
 AGENTS: Kinds = _THESIS | {
     "dyna_q": (PlannerSettings, {"alpha": 0.1}),
-    "dyna_q_plus": (DynaQPlusSettings, {"alpha": 0.1}),
+    "dyna_q_plus": (DynaQPlusSettings, {"alpha": 1}),
     "prioritized_sweeping": (SweepingSettings, {"alpha": 0.5}),
 }
 
