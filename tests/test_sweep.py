@@ -115,3 +115,7 @@ def test_on_a_map_the_highest_reward_wins(config, tmp_path, budget, measure):
     summary, _ = call(sweep, config, budget, "--set=env.map=S....G", "--out", tmp_path)
     assert summary["agents"]["null_model"]["best"] == {"alpha": 0.4, "epsilon": 0.1}
     assert measure in pd.read_csv(tmp_path / "sweep.csv")
+    runs = pd.read_csv(tmp_path / "runs.csv")
+    assert runs[measure][:4].tolist() == pytest.approx(
+        summary["agents"]["null_model"][measure]["per_run"]
+    )

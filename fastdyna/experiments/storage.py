@@ -6,8 +6,9 @@ import json
 import os
 import re
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any, BinaryIO
@@ -16,6 +17,7 @@ from zipfile import BadZipFile
 import numpy as np
 
 from fastdyna.analysis.results import AgentResults, Results, Samples
+from fastdyna.analysis.scores import run_rows
 from fastdyna.analysis.summary import FORMAT_VERSION, Summary
 from fastdyna.errors import InputError
 
@@ -53,7 +55,7 @@ def save(results: Results, summary: Summary, folder: Path) -> None:
     if trained:
         write_archive(folder / GENERATORS, GENERATORS_VERSION, trained)
     with atomic_write(folder / RUNS) as file:
-        file.write(_runs_csv(results, summary).encode())
+        file.write(_runs_csv(results).encode())
     with atomic_write(folder / SUMMARY) as file:
         file.write(f"{as_json(summary)}\n".encode())
 
@@ -166,17 +168,20 @@ def _sample_keys(label: str) -> list[str]:
     return [f"{label}/sample_{field}" for field in Samples._fields]
 
 
-def _runs_csv(results: Results, summary: Summary) -> str:
+def _runs_csv(results: Results) -> str:
+    rows = run_rows(results)
+    return as_csv(list(rows[0]), (row.values() for row in rows))
+
+
+def as_csv(header: list[str], rows: Iterable[Iterable[Any]]) -> str:
     text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(["agent", "kind", "run", "msre", "steps", "failed"])
-    for label, agent in results.agents.items():
-        # Quoting does not keep a cell as text, in pandas or a spreadsheet; an apostrophe does.
-        name = f"'{label}" if _MISREAD.fullmatch(label) else label
-        kind = results.config["agents"][label]["kind"]
-        for run, score in enumerate(summary["agents"][label]["per_run"]):
-            writer.writerow([name, kind, run, score, agent.steps[run], bool(agent.failed[run])])
+    csv.writer(text).writerows(chain([header], (map(_as_text, row) for row in rows)))
     return text.getvalue()
+
+
+def _as_text(cell: Any) -> Any:
+    # Quoting does not keep a cell as text, in pandas or a spreadsheet; an apostrophe does.
+    return f"'{cell}" if isinstance(cell, str) and _MISREAD.fullmatch(cell) else cell
 
 
 def _read_summary(folder: Path) -> Summary:

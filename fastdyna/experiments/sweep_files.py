@@ -1,7 +1,5 @@
 """What a sweep stores beside the results of its winners."""
 
-import csv
-import io
 import json
 from pathlib import Path
 from typing import Any
@@ -50,18 +48,14 @@ def write(path: Path, content: str | bytes) -> None:
 def _table(selection: Selection) -> str:
     agents, measure = selection["agents"], selection["config"]["sweep"]["measure"]
     keys = dict.fromkeys(key for agent in agents.values() for key in agent["axes"])
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(["agent", *keys, measure, "low", "high", "failed", "steps", "best"])
-    for label, agent in agents.items():
-        for trial in agent["trials"]:
-            values = [trial["values"].get(key) for key in keys]
-            cells = [_as_text(cell) for cell in (label, *values)]
-            outcome = trial["diverged"], trial["steps"], trial["values"] == agent["best"]
-            writer.writerow([*cells, *trial["score"].values(), *outcome])
-    return text.getvalue()
-
-
-def _as_text(cell: Any) -> Any:
-    """Keeps text as text in a spreadsheet, as `runs.csv` does."""
-    return f"'{cell}" if isinstance(cell, str) and storage._MISREAD.fullmatch(cell) else cell
+    rows = (
+        [
+            label,
+            *(trial["values"].get(key) for key in keys),
+            *trial["score"].values(),
+            *(trial["diverged"], trial["steps"], trial["values"] == agent["best"]),
+        ]
+        for label, agent in agents.items()
+        for trial in agent["trials"]
+    )
+    return storage.as_csv(["agent", *keys, measure, "low", "high", "failed", "steps", "best"], rows)
