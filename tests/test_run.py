@@ -139,8 +139,7 @@ def test_other_endings_have_their_own_status(error, status):
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
 def test_a_signal_ends_a_job_in_the_middle_of_compiled_code(tmp_path, number, status):
-    slow = ["--episodes", "1e6", "--set", "agents.oracle.planning_steps=1000"]
-    options = ["--agents", "oracle", "--runs", "2", "--backend", "scan", *slow]
+    options = ["--agents", "null_model", "--runs", "8", "--backend", "scan", "--episodes", "2e6"]
     arguments = [sys.executable, "-m", "fastdyna.run", *options]
     with subprocess.Popen(arguments, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
         try:

@@ -5,7 +5,7 @@ on any timing. So neither more devices nor an interruption can change a result.
 """
 
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -26,6 +26,8 @@ PIECE_UPDATES = 2**25
 """About how many updates to θ a run makes between chances for a checkpoint."""
 WIDEST, WIDEST_ON_CPU = 16_384, 1024  # runs in a batch
 COPIES = 2  # of a run's arrays, as a first guess at what a program holds
+
+Compiling = dict[Any, list[Future[Program]]]
 
 
 @dataclass(frozen=True)
@@ -117,14 +119,16 @@ def make_plans(
         display.bar("compiling", len(groups), "agents") as advance,
         ThreadPoolExecutor(machine.cores()) as pool,
     ):
-        compiling = [_compile(time.perf_counter(), _widened(group), pool) for group in groups]
-        plans = []
-        for wait in compiling:
-            plan = wait()
+        compiling, plans = [], []
+        for group in groups:
+            began, widened = time.perf_counter(), _widened(group)
+            compiling.append((widened, futures := _compile(began, widened, pool)))
+            futures[widened.devices[-1]][-1].add_done_callback(lambda _: advance(1))
+        for group, futures in compiling:
+            plan = _finished(group, futures)
             while narrower := _narrowed(plan.group, plan.memory_bytes):
-                plan = _compile(time.perf_counter(), narrower, pool)()
+                plan = _finished(narrower, _compile(time.perf_counter(), narrower, pool))
             plans.append(plan)
-            advance(1)
     if not window:
         _check_records_fit(plans, config)
     display.note(f"compiled in {time.perf_counter() - start:.1f} s")
@@ -157,20 +161,19 @@ def _groups(env: PyTree, config: dict[str, Any], backend: str, window: int | Non
     return list(groups.values())
 
 
-def _compile(start: float, group: Group, pool: ThreadPoolExecutor) -> Callable[[], Plan]:
-    """Starts to compile a group's programs, and returns a function that waits for them.
-
-    The time since `start`, in which the group was traced, counts as compiling.
-    """
-    futures: dict[Any, list[Future[Program]]] = {device: [] for device in group.devices}
+def _compile(start: float, group: Group, pool: ThreadPoolExecutor) -> Compiling:
+    """Starts to compile a group's programs. The time since `start` was spent tracing them."""
+    futures: Compiling = {device: [] for device in group.devices}
     for device, each in futures.items():
         for state in [None, group.layout.state][: group.pieces]:
             lowered = group.trace(device, state).lower()
             each.append(pool.submit(Draft(lowered, time.perf_counter() - start).compile))
             start = time.perf_counter()
-    return lambda: Plan(
-        group, {device: [x.result() for x in each] for device, each in futures.items()}
-    )
+    return futures
+
+
+def _finished(group: Group, futures: Compiling) -> Plan:
+    return Plan(group, {device: [x.result() for x in each] for device, each in futures.items()})
 
 
 def _widened(group: Group) -> Group:
