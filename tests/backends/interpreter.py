@@ -42,7 +42,7 @@ OPERATIONS = {
     "min": np.minimum,
     "max": np.maximum,
     "div": divide,
-    "rem": lambda x, y: np.fmod(x, y) if x.dtype.kind == "f" else x - y * divide(x, y),
+    "rem": lambda x, y: x - y * divide(x, y),
     "pow": np.power,
     "erf": scipy.special.erf,
     "rsqrt": lambda x: 1 / np.sqrt(x),

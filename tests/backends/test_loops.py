@@ -146,7 +146,7 @@ def test_whole_numbers_at_their_edges(fused, dtype):
 
 
 def test_real_numbers_at_their_edges(fused):
-    binary = [lax.add, lax.sub, lax.mul, lax.div, lax.rem, lax.min, lax.max, lax.pow]
+    binary = [lax.add, lax.sub, lax.mul, lax.div, lax.min, lax.max, lax.pow]
     binary += [lax.lt, lax.le, lax.gt, lax.ge, lax.eq, lax.ne]
     binary += [lambda x, y: jnp.stack([x, y, x]).argmax()]
     unary = [lax.neg, lax.abs, lax.sign, lax.floor, lax.ceil, lax.round, jnp.round, lax.is_finite]

@@ -52,6 +52,8 @@ def _bitcast(b: Builder, params: dict[str, Any], x: Scalar) -> Scalar:
 
 
 def _divide(name: str, b: Builder, params: Any, x: Scalar, y: Scalar) -> Scalar:
+    if x.dtype.kind == "f" and name == "rem":
+        raise Unsupported("the step takes the remainder of a float")
     if x.dtype.kind == "f":
         return b(name, x, y)
     by_zero = unsafe = b("eq", y, 0)

@@ -7,8 +7,9 @@ from typing import Any
 import jax
 import numpy as np
 from jax.experimental.mosaic import gpu as mgpu
+from jax.experimental.mosaic.gpu.utils import memref_ptr, ptr_as_memref
 from jaxlib.mlir import ir
-from jaxlib.mlir.dialects import arith, gpu, math, memref, scf
+from jaxlib.mlir.dialects import arith, gpu, llvm, math, memref, scf
 from jaxtyping import Array
 
 from fastdyna.backends.gpu.kernel import THREADS, Place, Plan
@@ -34,7 +35,9 @@ def launch(plan: Plan, inputs: list[Array], carry: list[Array]) -> Sequence[Arra
 
     def body(_: Any, *refs: Any) -> None:
         memories = read + written + scratch + shared
-        thread = _Thread(plan, dict(zip(memories, [*refs[:-1], *refs[-1]], strict=True)))
+        thread = _Thread(
+            plan, dict(zip(memories, [*refs[:-1], *map(_of_unknown_size, refs[-1])], strict=True))
+        )
         with mgpu.when(thread.has_a_run):
             thread.emit(plan.code)
 
@@ -53,6 +56,16 @@ def launch(plan: Plan, inputs: list[Array], carry: list[Array]) -> Sequence[Arra
     )
     results = dict(zip(scratch + written, kernel(*arrays.values()), strict=True))
     return [results.get(memory, x) for memory, x in zip(plan.carry, carry, strict=True)]
+
+
+def _of_unknown_size(shared: ir.Value) -> ir.Value:
+    """Hides where shared memory comes from.
+
+    It is declared with size 0, so LLVM would conclude that no two accesses to it overlap.
+    """
+    pointer, word = memref_ptr(shared), ir.IntegerType.get_signless(32)
+    hidden: Any = llvm.inline_asm(word, [llvm.ptrtoint(word, pointer)], "mov.u32 $0, $1;", "=r,r")
+    return ptr_as_memref(llvm.inttoptr(pointer.type, hidden), ir.MemRefType(shared.type))
 
 
 class _Thread:
@@ -149,7 +162,7 @@ def _negate(x: ir.Value) -> ir.Value:
 
 _ON_FLOATS: dict[str, Callable] = {
     "add": _fusable(arith.addf), "sub": _fusable(arith.subf), "mul": _fusable(arith.mulf),
-    "div": arith.divf, "rem": arith.remf, "min": arith.minimumf, "max": arith.maximumf,
+    "div": arith.divf, "min": arith.minimumf, "max": arith.maximumf,
     "neg": arith.negf, "abs": math.absf, "pow": math.powf,
     "round_even": math.roundeven, "round_away": math.round,
 }  # fmt: skip
