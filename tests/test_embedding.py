@@ -150,9 +150,7 @@ def test_the_gradient_of_a_simulation_is_the_known_one(way):
 @pytest.mark.parametrize(
     ("kind", "sizes"),
     [
-        pytest.param(
-            "synthdyna", SMALL, marks=pytest.mark.xfail(strict=True, reason="RMSprop's root of 0")
-        ),
+        ("synthdyna", SMALL),
         ("synthdyna_prime", {"capacity": 50, "gather_episodes": 3, "updates": 3}),
     ],
 )

@@ -103,7 +103,8 @@ class SynthDyna(GeneratorModel):
             self.zeta,
             context.backend,
         )
-        updates, optimiser = self.optimiser.update(gradient, memory.optimiser)
+        # A caller's `grad` stops here, since RMSprop's root has no derivative at 0.
+        updates, optimiser = self.optimiser.update(lax.stop_gradient(gradient), memory.optimiser)
         generator, optimiser = select(
             reservoir.size >= self.batch_size,
             (eqx.apply_updates(memory.generator, updates), optimiser),
