@@ -26,18 +26,15 @@ def philox(seed: Seed, counter: tuple[ArrayLike, ...]) -> tuple[Word, ...]:
 
     `jax.random` has the same generator but keeps only one word of the four.
     """
-    k0, k1 = seed
-    x0, x1, x2, x3 = jnp.broadcast_arrays(*(jnp.asarray(x).astype(jnp.uint32) for x in counter))
     m0, m1 = _MULTIPLIERS
-    for _ in range(10):
-        x0, x1, x2, x3 = (
-            lax.mulhi(m1, x2) ^ x1 ^ k0,
-            lax.mul(m1, x2),
-            lax.mulhi(m0, x0) ^ x3 ^ k1,
-            lax.mul(m0, x0),
-        )
-        k0, k1 = k0 + _KEY_BUMPS[0], k1 + _KEY_BUMPS[1]
-    return x0, x1, x2, x3
+
+    def one_round(_: int, state: tuple[Word, ...]) -> tuple[Word, ...]:
+        k0, k1, x0, x1, x2, x3 = state
+        first, second = lax.mulhi(m1, x2) ^ x1 ^ k0, lax.mulhi(m0, x0) ^ x3 ^ k1
+        return k0 + _KEY_BUMPS[0], k1 + _KEY_BUMPS[1], first, m1 * x2, second, m0 * x0
+
+    words = jnp.broadcast_arrays(*(jnp.asarray(x).astype(jnp.uint32) for x in counter))
+    return lax.fori_loop(0, 10, one_round, (*seed, *words), unroll=True)[2:]
 
 
 def seed_from(key: PRNGKeyArray) -> Seed:
