@@ -121,7 +121,7 @@ def explaining_privilege(model: object, env: Environment) -> Iterator[None]:
         yield
     except AttributeError as error:
         finite_only = {*dir(FiniteEnvironment), *FiniteEnvironment.__annotations__}
-        if error.obj is not env or error.name not in finite_only:
+        if not isinstance(error.obj, Environment) or error.name not in finite_only:
             raise
         raise TypeError(
             f"{type(model).__name__} needs a FiniteEnvironment, and {type(env).__name__} is not "

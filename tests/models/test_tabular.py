@@ -115,7 +115,10 @@ def test_planning_alone_solves_a_task_that_is_not_finite(env, kind):
     ("kind", "message"),
     [
         *[(kind, "needs states that are indices") for kind in KINDS],
-        *[(kind, "needs a FiniteEnvironment") for kind in ("oracle", "nopts_stable")],
+        *[
+            (kind, "needs a FiniteEnvironment")
+            for kind in ("oracle", "nopts_stable", "synthdyna_prime")
+        ],
     ],
 )
 def test_a_model_says_what_environment_it_needs(kind, message):
