@@ -27,6 +27,9 @@ class Pace:
 
     def __init__(self) -> None:
         self._interval = machine.setting("FASTDYNA_CHECKPOINT_SECONDS", INTERVAL_SECONDS)
+        self.restart()
+
+    def restart(self) -> None:
         self._next = time.monotonic() + self._interval
 
     @property
@@ -61,7 +64,7 @@ class Checkpoints:
         self._unsaved: dict[str, list[np.ndarray]] = {}
         self._superseded: list[Path] = []
         self._read: set[Path] = set()
-        self._pace, self._adding, self._writing = Pace(), threading.Lock(), threading.Lock()
+        self.pace, self._adding, self._writing = Pace(), threading.Lock(), threading.Lock()
 
     def restore(self) -> None:
         """Takes in the finished runs that this object has not seen yet."""
@@ -82,14 +85,14 @@ class Checkpoints:
                     self._unsaved.setdefault(label, []).append(runs)
             if self.folder and snapshot:
                 self._superseded.append(self._path(snapshot))
-        if self._pace.due and not self._writing.locked():
+        if self.pace.due and not self._writing.locked():
             self.save()
 
     def save(self) -> None:
         """Writes the runs that have finished since the last time."""
         if not self.folder:
             return
-        with self._writing, self._pace.writing():
+        with self._writing, self.pace.writing():
             with self._adding:
                 unsaved = {label: np.hstack(runs) for label, runs in self._unsaved.items()}
                 parts = {

@@ -149,7 +149,7 @@ def trace(
     job: Job, env: list[Any], agent: list[Any], device: Any, state: Any = None
 ) -> jax.stages.Traced:
     """The program for a device, given the arrays of one agent and the shapes of a `state`."""
-    sharding = jax.sharding.SingleDeviceSharding(device)
+    sharding = jax.sharding.make_single_device_sharding(device)
 
     def placed(x: Any, *axes: int) -> jax.ShapeDtypeStruct:
         dtype = jax.dtypes.canonicalize_dtype(x.dtype, allow_extended_dtype=True)

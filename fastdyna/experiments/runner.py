@@ -98,6 +98,7 @@ def _run(
     for plan in plans:
         if reason := plan.group.layout.fallback:
             display.note(f"{_title(plan.group.labels)} runs on the scan back end: {reason}")
+    checkpoints.pace.restart()  # compiling left nothing to save
     worker, outcomes = Worker(config["seed"], first_run, checkpoints), {}
     for turn in [plans] if jax.device_count() > 1 else [[plan] for plan in plans]:
         _work(turn, worker, display)
