@@ -27,7 +27,8 @@ def random_step(seed, operations=12, depth=2):
             return rng.choice(pools[ndim][-3:] if rng.random() < 0.6 else pools[ndim])
 
         def index():
-            return (pick(0) % 50 - 22).astype(rng.choice(["int32", "int32", "uint8", "uint32"]))
+            # No narrower type: before JAX 0.12, `jit` gets such indices wrong in the reference.
+            return (pick(0) % 50 - 22).astype(rng.choice(["int32", "int32", "int32", "uint32"]))
 
         def nested():
             inner = random_step(rng.random(), operations // 3, depth - 1)

@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 from jax.extend.core import Primitive
 from jax.interpreters import batching, mlir
 from jaxtyping import Array
@@ -45,6 +46,8 @@ def _run(*operands: Array, kernel: Kernel, common: tuple[bool, ...], launch: Lau
     layout = plan(kernel, len(carry[0]), common)
     flat = []
     for x, memory in zip(operands, layout.inputs + layout.carry, strict=True):
+        if x.dtype != memory.dtype:
+            x = lax.optimization_barrier(x)  # or XLA widens the whole array that `x` was taken from
         if layout.places[memory] is Place.RUN_MINOR:
             x = jnp.moveaxis(x, 0, -1)
         flat.append(x.astype(memory.dtype).ravel())
