@@ -11,6 +11,7 @@ from jaxtyping import Array, ArrayLike, Int, PRNGKeyArray
 from fastdyna.arrays import as_real
 from fastdyna.dyna import MAX_STEPS
 from fastdyna.envs.base import Environment
+from fastdyna.errors import InputError
 from fastdyna.randomness import Words
 from fastdyna.transition import Transition
 
@@ -98,7 +99,7 @@ def _make(name: str) -> Any:
     try:
         import gymnax
     except ImportError as error:
-        raise ImportError('Gymnax needs an extra: pip install "fastdyna[gymnax]"') from error
+        raise InputError("Gymnax needs the gymnax extra: pip install gymnax") from error
     return gymnax.make(name)[0]
 
 
