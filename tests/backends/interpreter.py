@@ -85,7 +85,7 @@ def run_thread(plan, arrays, run):
                 case Load(result, memory, address):
                     values[result] = arrays[memory][locate(memory, address)]
                 case Store(memory, address, new, when):
-                    assert memory not in plan.inputs and new.dtype == memory.dtype
+                    assert memory.writable and new.dtype == memory.dtype
                     if value(when):
                         arrays[memory][locate(memory, address)] = value(new)
                 case While(carry, start, test, flag, body, following):

@@ -12,7 +12,6 @@ from fastdyna.backends.base import Unsupported
 from fastdyna.backends.fused import Loop
 from fastdyna.backends.gpu.replay import Replay
 from fastdyna.backends.gpu.scalar import Builder, Code, Load, Memory, Scalar, Store, instructions
-from fastdyna.backends.gpu.schedule import scheduled
 from fastdyna.backends.gpu.values import Table, Value, assign, in_registers, new_table, single
 
 THREADS = 128
@@ -72,9 +71,6 @@ class Place(enum.Enum):
     """In the block's shared memory at i * lanes + lane."""
 
 
-_LOAD_CYCLES = {Place.SHARED: 30, Place.COMMON: 40}
-
-
 class Plan(NamedTuple):
     code: Code
     places: dict[Memory, Place]
@@ -87,7 +83,7 @@ class Plan(NamedTuple):
 
 
 def plan(kernel: Kernel, runs: int, common: Sequence[bool]) -> Plan:
-    """Fills shared memory with a run's smallest tables, those that it changes first."""
+    """Puts the smallest tables that a thread both reads and writes in shared memory."""
     # A few runs go faster with a multiprocessor to each warp.
     lanes = _WARP if runs <= 2 * _WARP * _MULTIPROCESSORS else THREADS
     accesses = [x for x in instructions(kernel.code) if isinstance(x, Load | Store)]
@@ -100,27 +96,21 @@ def plan(kernel: Kernel, runs: int, common: Sequence[bool]) -> Plan:
         for memory in operands + scratch
     }
     places |= {x: Place.COMMON for x, flag in zip(kernel.constants, common, strict=True) if flag}
-    changed = scratch + [x for x in kernel.carry if x.size > 1 and x in loaded]
-    given = [x for x in kernel.constants if x.size > 1 and places[x] is not Place.COMMON]
+    tables = scratch + [x for x in kernel.carry if x.size > 1 and x in loaded]
     free = _SHARED_BYTES // lanes
-    for memory in sorted(changed + given, key=lambda memory: (memory in given, memory.size)):
-        if memory.size * memory.dtype.itemsize <= free:
-            free -= memory.size * memory.dtype.itemsize
+    for memory in sorted(tables, key=lambda memory: memory.size):
+        free -= memory.size * memory.dtype.itemsize
+        if free >= 0:
             places[memory] = Place.SHARED
 
-    before, after = Builder(), Builder()
-
-    def in_global_memory(memory: Memory) -> Memory:
-        if places[memory] is not Place.SHARED:
-            return memory
-        inner = Table(memory, np.int32(0), (memory.size,), memory.dtype)
-        outer = new_table(inner.shape, inner.dtype, memory.writable)
-        places[outer.memory] = Place.RUN_MINOR
-        assign(before, inner, outer)
-        if memory.writable:
-            assign(after, outer, inner)
-        return outer.memory
-
-    inputs, carry = (list(map(in_global_memory, x)) for x in (kernel.constants, kernel.carry))
-    code = scheduled(kernel.code, lambda memory: _LOAD_CYCLES.get(places[memory], 300))
-    return Plan(before.code + code + after.code, places, inputs, carry, scratch, runs, lanes)
+    before, after, carry = Builder(), Builder(), []
+    for memory in kernel.carry:
+        if places[memory] is Place.SHARED:
+            inner = Table(memory, np.int32(0), (memory.size,), memory.dtype)
+            outer = new_table(inner.shape, inner.dtype)
+            assign(before, inner, outer)
+            memory = assign(after, outer, inner).memory
+            places[memory] = Place.RUN_MINOR
+        carry.append(memory)
+    code = before.code + kernel.code + after.code
+    return Plan(code, places, kernel.constants, carry, scratch, runs, lanes)

@@ -10,7 +10,7 @@ from fastdyna.backends.base import Unsupported
 from fastdyna.backends.gpu.scalar import Builder, Memory, Scalar
 
 MAX_REGISTERS = 2048
-_COPIED_AT_ONCE = 32
+_UNROLLED_COPY = 64
 
 
 class Table(NamedTuple):
@@ -99,15 +99,13 @@ def in_registers(b: Builder, value: Value) -> np.ndarray:
 
 def assign(b: Builder, target: Table, value: Value) -> Table:
     """Copies a value into a table that it does not overlap."""
-    if isinstance(value, Table) and value.size > 2 * _COPIED_AT_ONCE:
-        source, destination = (table._replace(shape=(value.size,)) for table in (value, target))
+    if isinstance(value, Table) and value.size > _UNROLLED_COPY:
 
-        def copy(first: Scalar, count: int) -> list[Scalar]:
-            assign(b, *(window(b, table, [first], [count]) for table in (destination, source)))
-            return [b("add", first, count)]
+        def copy_one(carry: list[Scalar]) -> list[Scalar]:
+            store(b, target, carry[0], load(b, value, carry[0]))
+            return [b("add", carry[0], 1)]
 
-        start = copy(np.int32(0), value.size % _COPIED_AT_ONCE)
-        b.loop(start, lambda c: b("lt", c[0], value.size), lambda c: copy(c[0], _COPIED_AT_ONCE))
+        b.loop([np.int32(0)], lambda carry: b("lt", carry[0], value.size), copy_one)
     else:
         for place, scalar in enumerate(in_registers(b, value).flat):
             store(b, target, np.int32(place), scalar)
