@@ -38,6 +38,7 @@ _MODELS: dict[str, Callable[..., Model]] = {
     "notns_expectation": lambda: Experience(no_terminal_next_state, expected_next_state),
     "synthdyna_prime": SynthDynaPrime,
     "synthdyna": SynthDyna,
+    "synthdyna_plus": SynthDyna,
     "dyna_q": DynaQ,
     "dyna_q_plus": DynaQPlus,
     "prioritized_sweeping": PrioritizedSweeping,

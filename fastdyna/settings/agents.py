@@ -1,58 +1,11 @@
 """What can be set on each kind of agent."""
 
-from typing import Annotated, Any, Self
+from typing import Any
 
-from pydantic import Field, model_validator
-
-from fastdyna.settings.base import (
-    Capacity,
-    Count,
-    OpenSettings,
-    Probability,
-    Settings,
-    Size,
-    StepSize,
-    Whole,
-    unknown,
-)
+from fastdyna.settings.base import OpenSettings, StepSize, unknown
+from fastdyna.settings.generators import OTHER_GENERATORS, THESIS_GENERATORS
 from fastdyna.settings.imports import check_findable, is_import_path
-
-
-class LearnerSettings(Settings):
-    alpha: StepSize
-    epsilon: Probability = 0.1
-
-
-class PlannerSettings(LearnerSettings):
-    beta: StepSize | None = None
-    """Follows `alpha` unless set."""
-    planning_steps: Annotated[Whole, Field(ge=0, le=10_000)] = 5
-
-
-class GeneratorSettings(PlannerSettings):
-    zeta: StepSize
-    learning_rate: StepSize
-    batch_size: Size
-    noise_size: Size = 4
-    hidden_size: Size = 16
-    capacity: Capacity
-
-
-class SynthDynaPrimeSettings(GeneratorSettings):
-    gather_episodes: Annotated[Whole, Field(ge=1, le=10**7)] = 3600
-    updates: Annotated[Whole, Field(ge=1, le=10**7)] = 2000
-    validate_every: Count = 500
-
-
-class SynthDynaSettings(GeneratorSettings):
-    window: Size = 300
-    update_every: Size = 100
-
-    @model_validator(mode="after")
-    def _holds_a_batch(self) -> Self:
-        if self.capacity < self.batch_size:
-            raise ValueError("capacity must be at least batch_size, or the model never learns")
-        return self
+from fastdyna.settings.learners import Kinds, LearnerSettings, PlannerSettings
 
 
 class DynaQPlusSettings(PlannerSettings):
@@ -73,9 +26,7 @@ class ImportedModelSettings(ModelSettings, OpenSettings):
     pass
 
 
-Kinds = dict[str, tuple[type[LearnerSettings], dict[str, Any]]]
-
-# Each kind of agent: what it takes, and its calibrated values (see docs/method.md).
+# See docs/method.md for the calibration.
 _THESIS: Kinds = {
     "oracle": (PlannerSettings, {"alpha": 0.2}),
     "null_model": (LearnerSettings, {"alpha": 0.4}),
@@ -84,33 +35,14 @@ _THESIS: Kinds = {
     "notns_stable": (PlannerSettings, {"alpha": 0.2}),
     "nopts_expectation": (PlannerSettings, {"alpha": 0.4}),
     "notns_expectation": (PlannerSettings, {"alpha": 0.2}),
-    "synthdyna_prime": (
-        SynthDynaPrimeSettings,
-        {
-            "alpha": 0.3,
-            "beta": 5e-5,
-            "zeta": 0.1,
-            "learning_rate": 3e-3,
-            "batch_size": 32,
-            "capacity": 80_000,
-        },
-    ),
-    "synthdyna": (
-        SynthDynaSettings,
-        {
-            "alpha": 0.4,
-            "beta": 3e-4,
-            "zeta": 0.03,
-            "learning_rate": 3e-4,
-            "batch_size": 16,
-            "capacity": 30_000,
-        },
-    ),
+    **THESIS_GENERATORS,
 }
 
 THESIS_AGENTS = tuple(_THESIS)
 
-AGENTS: Kinds = _THESIS | {
+AGENTS: Kinds = {
+    **_THESIS,
+    **OTHER_GENERATORS,
     "dyna_q": (PlannerSettings, {"alpha": 0.1}),
     "dyna_q_plus": (DynaQPlusSettings, {"alpha": 1}),
     "prioritized_sweeping": (SweepingSettings, {"alpha": 0.5}),
