@@ -88,7 +88,10 @@ def test_the_same_job_again_only_shows_the_results(finished, capsys):
     ("change", "message"),
     [
         (["--seed", "1"], "another experiment (its seed is 0, not 1)"),
-        (["--agents", "oracle"], "another experiment (its agents table has null_model)"),
+        (
+            ["--agents", "oracle"],
+            "another experiment (its list of agents is null_model, not oracle)",
+        ),
         (["--backend", "scan"], "another experiment (it was not run with --backend scan)"),
     ],
 )

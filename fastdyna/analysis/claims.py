@@ -49,24 +49,26 @@ _WORST_FIRST = ("reversed", "contradicted", "incomplete", "unresolved", "holds")
 
 def thesis_labels(config: dict[str, Any]) -> dict[str, str]:
     """For each kind of agent that ran exactly as in the thesis, its label."""
-    setting = {
-        "episodes": 30_000,
-        "eval_episodes": 1200,
-        "env": {"name": "tmaze", **TMazeSettings().model_dump()},
-    }
-    if any(config.get(key) != value for key, value in setting.items()):
+    env = {"name": "tmaze", **TMazeSettings().model_dump()}
+    budget = config.get("episodes"), config["eval_episodes"]
+    if budget != (30_000, 1200) or not _keeps(config["env"], env):
         return {}
     defaults = {kind: _default_table(kind) for kind in THESIS_AGENTS}
     return {
         table["kind"]: label
         for label, table in reversed(config["agents"].items())
-        if table == defaults.get(table["kind"])
+        if _keeps(table, defaults.get(table["kind"], {}))
     }
+
+
+def _keeps(table: dict[str, Any], defaults: dict[str, Any]) -> bool:
+    """A table that an earlier release stored lacks the later options, and so changes none."""
+    return table.items() <= defaults.items()
 
 
 def _default_table(kind: str) -> dict[str, Any]:
     table = {"kind": kind, **agent_settings(kind, {}).model_dump()}
-    return {key: table["alpha"] if value is None else value for key, value in table.items()}
+    return table | {"beta": table.get("beta") or table["alpha"]}
 
 
 def published_figures(labels: dict[str, str]) -> list[dict[str, Any]]:

@@ -158,7 +158,8 @@ def resolve_agent(label: str, table: Table) -> Table:
     values = validated(partial(agent_settings, kind), values, f"agents.{label}").model_dump()
     if "beta" in values and values["beta"] is None:
         values["beta"] = values["alpha"]
-    return {"kind": kind} | values
+    # TOML has no None, and the winners of a sweep are written as TOML.
+    return {"kind": kind} | {key: value for key, value in values.items() if value is not None}
 
 
 def kind_of(label: str, table: Any, other_labels: Collection[str] = AGENTS) -> str:

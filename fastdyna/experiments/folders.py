@@ -15,6 +15,7 @@ import filelock
 
 from fastdyna.errors import InputError
 from fastdyna.experiments import cluster, storage
+from fastdyna.experiments.identity import difference
 
 DEFAULT_PARENT = Path("results")
 EXPERIMENT = "experiment.json"
@@ -133,24 +134,15 @@ def _check_holds(folder: Path, config: dict[str, Any], backend: str) -> bool:
             stored, asked = experiment["config"], experiment["backend"]
     if stored is None:
         return False
-    difference = next(_differences(stored, json.loads(json.dumps(config))), None)
-    if not difference and backend != asked:
+    reason = None
+    with storage.reading(path if path.exists() else folder / storage.SUMMARY):
+        if found := difference(stored, json.loads(json.dumps(config))):
+            reason = f"its {found.key} is {found.first}, not {found.second}"
+    if not reason and backend != asked:
         if finished is None:
-            difference = f"it was started with --backend {asked}"
+            reason = f"it was started with --backend {asked}"
         elif backend != "auto" and storage.stored_backends(folder) != {backend}:
-            difference = f"it was not run with --backend {backend}"
-    if difference:
-        raise InputError(f"{folder} holds another experiment ({difference}); choose another --out")
+            reason = f"it was not run with --backend {backend}"
+    if reason:
+        raise InputError(f"{folder} holds another experiment ({reason}); choose another --out")
     return finished is not None
-
-
-def _differences(stored: Any, wanted: Any, keys: tuple[str, ...] = ()) -> Iterator[str]:
-    where = ".".join(keys) or "config"
-    if not (isinstance(stored, dict) and isinstance(wanted, dict)):
-        if stored != wanted:
-            yield f"its {where} is {stored}, not {wanted}"
-    elif stored.keys() != wanted.keys():
-        yield f"its {where} table has {', '.join(stored)}"
-    else:
-        for key in wanted:
-            yield from _differences(stored[key], wanted[key], (*keys, key))

@@ -11,6 +11,7 @@ import numpy as np
 from fastdyna.analysis.results import AgentResults, Results
 from fastdyna.errors import InputError
 from fastdyna.experiments import storage, sweep_files
+from fastdyna.experiments.identity import difference
 
 _SHARED = ("episodes", "steps", "eval_episodes", "env")
 
@@ -60,7 +61,7 @@ def merge(jobs: list[Job]) -> Results:
 
 
 def _joined(label: str, jobs: list[Job]) -> AgentResults:
-    _check_agree(jobs, lambda config: {f"agents.{label}": config["agents"][label]})
+    _check_agree(jobs, lambda config: {"agents": {label: config["agents"][label]}})
     seen: dict[int, Path] = {}
     for folder, results in jobs:
         for seed in _seeds(results):
@@ -94,24 +95,13 @@ def _joined(label: str, jobs: list[Job]) -> AgentResults:
 
 
 def _check_agree(jobs: list[Job], view: Callable[[dict[str, Any]], dict[str, Any]]) -> None:
-    (first, expected), *others = [(folder, _flat(view(results.config))) for folder, results in jobs]
-    for folder, found in others:
-        for key in expected | found:
-            if expected.get(key) != found.get(key):
-                raise InputError(
-                    f"cannot merge {first} and {folder}: {key} is {expected.get(key, 'not set')!r}"
-                    f" in one and {found.get(key, 'not set')!r} in the other"
-                )
-
-
-def _flat(table: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in table.items():
-        if isinstance(value, dict):
-            flat |= _flat(value, f"{prefix}{key}.")
-        elif value is not None:
-            flat[f"{prefix}{key}"] = value
-    return flat
+    (first, expected), *others = [(folder, view(results.config)) for folder, results in jobs]
+    for folder, config in others:
+        if found := difference(expected, config):
+            raise InputError(
+                f"cannot merge {first} and {folder}: {found.key} is {found.first} in one and"
+                f" {found.second} in the other"
+            )
 
 
 def _seeds(results: Results) -> list[int]:

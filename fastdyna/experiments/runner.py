@@ -21,6 +21,7 @@ from fastdyna.errors import InputError
 from fastdyna.experiments import cluster, machine, records
 from fastdyna.experiments.batches import Worker
 from fastdyna.experiments.checkpoints import Checkpoints, digest
+from fastdyna.experiments.identity import identity
 from fastdyna.experiments.plan import Plan, make_plans
 from fastdyna.experiments.progress import Display
 from fastdyna.experiments.records import Rows, Table
@@ -74,7 +75,7 @@ def _open(folder: Path | None, config: dict[str, Any], *call: Any) -> Checkpoint
     if jax.process_count() > 1 and not folder:
         raise InputError("several processes need a folder of checkpoints that all of them can see")
     tables = {label: Table(config["runs"]) for label in config["agents"]}
-    checkpoints = Checkpoints(folder and folder / digest([config, *call]), tables)
+    checkpoints = Checkpoints(folder and folder / digest([identity(config), *call]), tables)
     checkpoints.restore()
     return checkpoints
 
