@@ -6,6 +6,11 @@ from typing import Any
 
 from fastdyna import settings
 from fastdyna.dyna import Dyna
+from fastdyna.dynamics.base import Dynamics
+from fastdyna.dynamics.bayesian import Bayesian
+from fastdyna.dynamics.neural import Neural
+from fastdyna.dynamics.tabular import Tabular
+from fastdyna.dynamics.true import TrueDynamics
 from fastdyna.envs import classic, gridworld
 from fastdyna.envs.base import Environment
 from fastdyna.envs.tmaze import TMaze
@@ -22,11 +27,35 @@ from fastdyna.models.experience import (
 from fastdyna.models.null import NullModel
 from fastdyna.models.oracle import Oracle
 from fastdyna.models.prioritized_sweeping import PrioritizedSweeping
+from fastdyna.models.replay import Replay
+from fastdyna.models.rollouts import Rollouts
 from fastdyna.models.synthdyna import SynthDyna
 from fastdyna.models.synthdyna_prime import SynthDynaPrime
+from fastdyna.models.value_expansion import ValueExpansion
+from fastdyna.models.with_dynamics import WithDynamics
 from fastdyna.settings.agents import ModelSettings
+from fastdyna.settings.dynamics import DYNAMICS
 from fastdyna.settings.imports import instantiate
 from fastdyna.traced import check_values
+
+_DYNAMICS: dict[str, type[Dynamics]] = {
+    "true": TrueDynamics,
+    "tabular": Tabular,
+    "neural": Neural,
+    "bayesian": Bayesian,
+}
+
+
+def _with_dynamics(model: Callable[..., WithDynamics], **fixed: Any) -> Callable[..., Model]:
+    """A maker of `model` from flat keys, of which some are for its dynamics and its buffer."""
+
+    def make(dynamics: str, capacity: int, **values: Any) -> Model:
+        own = {key: values.pop(key) for key in DYNAMICS[dynamics].model_fields}
+        buffer = Replay(capacity, "forget")
+        return model(dynamics=_DYNAMICS[dynamics](**own), buffer=buffer, **values, **fixed)
+
+    return make
+
 
 _MODELS: dict[str, Callable[..., Model]] = {
     "oracle": Oracle,
@@ -42,6 +71,13 @@ _MODELS: dict[str, Callable[..., Model]] = {
     "dyna_q": DynaQ,
     "dyna_q_plus": DynaQPlus,
     "prioritized_sweeping": PrioritizedSweeping,
+    "tabular_dyna": _with_dynamics(Rollouts),
+    "neural_dyna": _with_dynamics(Rollouts),
+    "rollouts": _with_dynamics(Rollouts),
+    "ensemble_dyna": _with_dynamics(Rollouts),
+    "bayesian_dyna": _with_dynamics(Rollouts),
+    "mve": _with_dynamics(ValueExpansion),
+    "steve": _with_dynamics(ValueExpansion, weighted=True),
 }
 _ENVIRONMENTS: dict[str, Callable[..., Environment]] = {
     "tmaze": TMaze,
@@ -70,12 +106,13 @@ def _agent(
     /,
     alpha: Any,
     epsilon: Any,
+    double_q: bool,
     beta: Any = None,
     planning_steps: int = 0,
     **values: Any,
 ) -> Dyna:
     beta = alpha if beta is None else beta
-    return Dyna(make_model(**values), alpha, beta, epsilon, planning_steps)
+    return Dyna(make_model(**values), alpha, beta, epsilon, planning_steps, double_q)
 
 
 def make_env(name: str, **values: Any) -> Environment:

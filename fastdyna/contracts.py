@@ -82,6 +82,16 @@ def stepped(old: Tree, result: Any, env: Environment, source: str) -> tuple[Tree
     return shaped_like(old, new, source), transition
 
 
+def decided(old: Tree, result: Any, env: Environment, source: str) -> tuple[Tree, jax.Array]:
+    """The checked result of a model's `decide`."""
+    is_pair = isinstance(result, tuple) and len(result) == 2
+    if not (is_pair and getattr(result[1], "shape", None) == (env.num_actions,)):
+        raise TypeError(
+            f"{source} must return a pair, its own state and an array of {env.num_actions} scores"
+        )
+    return shaped_like(old, result[0], source), result[1]
+
+
 def check_features(features: Any, size: int, what: str) -> None:
     is_array = isinstance(features, jax.Array | np.ndarray | np.number | int | float)
     if not is_array or jnp.shape(features) != (() if is_index(features) else (size,)):
@@ -125,7 +135,7 @@ def explaining_privilege(model: object, env: Environment) -> Iterator[None]:
             raise
         raise TypeError(
             f"{type(model).__name__} needs a FiniteEnvironment, and {type(env).__name__} is not "
-            "one; null_model, all_experience and synthdyna run anywhere"
+            "one; null_model, all_experience, synthdyna and neural dynamics run anywhere"
         ) from error
 
 

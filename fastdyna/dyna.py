@@ -18,7 +18,7 @@ from fastdyna.backends.scan import Scan
 from fastdyna.contracts import as_arrays, lent, name_of, shaped_like, stepped
 from fastdyna.envs.base import Environment, World
 from fastdyna.models.base import Context, Memory, Model
-from fastdyna.q_learning import Theta, action_values, epsilon_greedy, q_update
+from fastdyna.q_learning import Theta, double_q_update, epsilon_greedy, q_update
 from fastdyna.randomness import Seed, Word, keys_at, seed_from, words_at
 from fastdyna.sharding import on_each_device
 from fastdyna.transition import Transition
@@ -36,6 +36,7 @@ class Dyna(eqx.Module):
     beta: ArrayLike = eqx.field(converter=as_real)
     epsilon: ArrayLike = eqx.field(converter=as_real, default=0.1)
     planning_steps: int = eqx.field(static=True, default=5)
+    double_q: bool = eqx.field(static=True, default=False)
 
     def __check_init__(self) -> None:
         if not isinstance(self.model, Model):
@@ -72,6 +73,8 @@ class State(NamedTuple):
     cuts: Int[Array, ""]
     diverged: Bool[Array, ""]
     failed: Bool[Array, ""]
+    twin: Theta | None = None
+    """The second estimate of double Q-learning."""
 
 
 class Event(NamedTuple):
@@ -93,7 +96,8 @@ def init(env: Environment, agent: Dyna, key: PRNGKeyArray, backend: Backend = _S
     contracts.check_words(env.init, env.reset_words, name_of(env, "init"), "reset_words")
     world = env.init(jax.random.bits(world_key, (env.reset_words,), jnp.uint32))
     world = as_arrays(world, name_of(env, "init"))
-    context, model = Context(env, agent, theta, world, zero, backend), agent.model
+    twin = theta if agent.double_q else None
+    context, model = Context(env, agent, theta, world, zero, backend, twin), agent.model
     with contracts.explaining_privilege(model, env):
         memory = as_arrays(model.init(context, model_key), name_of(model, "init"))
     notes = prepared = None
@@ -104,7 +108,7 @@ def init(env: Environment, agent: Dyna, key: PRNGKeyArray, backend: Backend = _S
     _check_words(memory, context, prepared)
     episode = _new_episode()
     return State(
-        seed, theta, world, memory, notes, prepared, zero, episode, zero, zero, zero, no, no
+        seed, theta, world, memory, notes, prepared, zero, episode, zero, zero, zero, no, no, twin
     )
 
 
@@ -130,9 +134,10 @@ def step(env: Environment, agent: Dyna, state: State) -> tuple[State, Event]:
     return state, event
 
 
-def word_counts(env: Environment, agent: Dyna) -> tuple[int, int, int, int]:
-    """The random words that a step takes: to act, to step, to reset and to plan."""
-    return 2, env.step_words, env.reset_words, agent.planning_steps * agent.model.words(env)
+def word_counts(env: Environment, agent: Dyna) -> tuple[int, ...]:
+    """The random words that a step takes: to act, step, reset, plan and toss double Q's coins."""
+    planning = agent.planning_steps * agent.model.words(env)
+    return 2, env.step_words, env.reset_words, planning, agent.double_q * agent.updates_per_step
 
 
 def advance(
@@ -140,20 +145,24 @@ def advance(
 ) -> tuple[State, Event]:
     """The part of a step that is fused: act, update, remember and plan."""
     source, model = iter(words), agent.model
-    act_words, step_words, reset_words, plan_words = (
+    act_words, step_words, reset_words, plan_words, coins = (
         jnp.array(list(itertools.islice(source, n)), jnp.uint32) for n in word_counts(env, agent)
     )
     features = env.observe(state.world)
     contracts.check_features(features, env.num_features, f"the result of {name_of(env, 'observe')}")
-    action = epsilon_greedy(action_values(state.theta, features), agent.epsilon, act_words)
+    context = context_of(env, agent, state, backend)
+    with contracts.explaining_privilege(model, env):
+        result = model.decide(lent(state.memory), context, features)
+    memory, scores = contracts.decided(state.memory, result, env, name_of(model, "decide"))
+    action = epsilon_greedy(scores, agent.epsilon, act_words)
     result = env.step(lent(state.world), action, step_words)
     world, transition = stepped(state.world, result, env, name_of(env, "step"))
     transition = transition._replace(reward=as_real(transition.reward))
-    theta, error = q_update(state.theta, transition, agent.alpha, env.discount)
+    coin, coins = (coins[0], coins[1:]) if agent.double_q else (None, None)
+    context, error = _update(context._replace(world=world), transition, agent.alpha, coin)
 
-    context = Context(env, agent, theta, world, state.steps, backend)
     with contracts.explaining_privilege(model, env):
-        memory = model.observe(lent(state.memory), context, transition)
+        memory = model.observe(lent(memory), context, transition)
     memory = shaped_like(state.memory, memory, name_of(model, "observe"))
     noise = plan_words.reshape(agent.planning_steps, model.words(env))
     if model.period:
@@ -162,7 +171,7 @@ def advance(
         if state.prepared is not None:
             noise = jax.tree.map(lambda x: read(x, state.slot), state.prepared)
         state = state._replace(notes=notes, slot=state.slot + 1)
-    theta, memory, planning_error = _plan(memory, context, noise)
+    (theta, twin), memory, planning_error = _plan(memory, context, noise, coins)
 
     # An entry of θ that is not finite spoils the error of every update that uses it.
     diverged = ~jnp.isfinite(error + planning_error)
@@ -177,6 +186,7 @@ def advance(
     restarted = shaped_like(world, env.reset(lent(world), reset_words), name_of(env, "reset"))
     state = state._replace(
         theta=theta,
+        twin=twin,
         world=select(ended, restarted, world),
         memory=memory,
         episode=select(ended, _new_episode(), episode),
@@ -199,7 +209,7 @@ def turn_period(env: Environment, agent: Dyna, backend: Backend, state: State) -
 
 
 def context_of(env: Environment, agent: Dyna, state: State, backend: Backend = _SCAN) -> Context:
-    return Context(env, agent, state.theta, state.world, state.steps, backend)
+    return Context(env, agent, state.theta, state.world, state.steps, backend, state.twin)
 
 
 def learn(env: Environment, agent: Dyna, backend: Backend, state: State) -> State:
@@ -237,22 +247,35 @@ def _check_words(memory: Memory, context: Context, prepared: Any) -> None:
         contracts.check_words(draw, model.words(env), name_of(model, "sample"), "words")
 
 
-def _plan(memory: Memory, context: Context, noise: Any) -> tuple[Theta, Memory, Array]:
-    """θ and the memory after a step's planning updates, and the sum of their errors."""
+def _update(
+    context: Context, transition: Transition, step_size: ArrayLike, coin: Any
+) -> tuple[Context, Array]:
+    """The context after one update of the learner, and the TD error."""
+    theta, twin, discount = context.theta, context.twin, context.env.discount
+    if twin is None:
+        theta, error = q_update(theta, transition, step_size, discount)
+    else:
+        (theta, twin), error = double_q_update((theta, twin), transition, step_size, discount, coin)
+    return context._replace(theta=theta, twin=twin), error
+
+
+def _plan(memory: Memory, context: Context, noise: Any, coins: Any) -> tuple[tuple, Memory, Array]:
+    """θ with its twin and the memory after a step's planning, and the sum of the errors."""
     env, agent = context.env, context.agent
 
-    def update(carry: tuple[Theta, Memory, Array], noise: Any) -> tuple[tuple, None]:
-        theta, memory, errors = carry
+    def update(carry: tuple[tuple, Memory, Array], drawn: tuple) -> tuple[tuple, None]:
+        ((theta, twin), memory, errors), (noise, coin) = carry, drawn
+        now = context._replace(theta=theta, twin=twin)
         with contracts.explaining_privilege(agent.model, env):
-            result = agent.model.sample(lent(memory), context._replace(theta=theta), noise)
+            result = agent.model.sample(lent(memory), now, noise)
         memory, transition = stepped(memory, result, env, name_of(agent.model, "sample"))
-        theta, error = q_update(theta, transition, agent.beta, env.discount)
-        return (theta, memory, errors + error.astype(jnp.float32)), None
+        now, error = _update(now, transition, agent.beta, coin)
+        return ((now.theta, now.twin), memory, errors + error.astype(jnp.float32)), None
 
-    start = context.theta, memory, jnp.float32(0)
+    start = (context.theta, context.twin), memory, jnp.float32(0)
     if not agent.planning_steps:
         return start
-    return lax.scan(update, start, noise, unroll=agent.planning_steps <= 8)[0]
+    return lax.scan(update, start, (noise, coins), unroll=agent.planning_steps <= 8)[0]
 
 
 def _new_episode() -> Episode:

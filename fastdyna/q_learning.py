@@ -6,7 +6,6 @@ products, which a GPU would round to TF32.
 """
 
 import functools
-import itertools
 import operator
 
 import chex
@@ -15,8 +14,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from fastdyna.arrays import read, write
-from fastdyna.randomness import Words, below, uniform
+from fastdyna.arrays import read, select, write
+from fastdyna.randomness import Word, Words, among, uniform
 from fastdyna.transition import Features, Mixture, Transition, as_vector, is_index
 
 Theta = Float[Array, "features actions *batch"]
@@ -37,13 +36,21 @@ def largest(values: Float[Array, "actions *batch"]) -> Float[Array, "*batch"]:
     return functools.reduce(lambda a, b: jnp.where(a > b, a, b), values)
 
 
+def backed_up(transition: Transition, future: ArrayLike, discount: ArrayLike) -> Array:
+    return transition.reward + jnp.where(transition.terminal, 0, discount) * future
+
+
+def towards(transition: Transition, target: ArrayLike) -> Transition:
+    """A transition that moves the value of the same state and action towards `target`."""
+    return transition._replace(reward=target, terminal=True, code=None)
+
+
 def q_update(
     theta: Theta, transition: Transition, step_size: ArrayLike, discount: ArrayLike
 ) -> tuple[Theta, Float[Array, "*batch"]]:
     """θ and the TD error after one update (Algorithm 1, lines 11 and 12)."""
     state, action = transition.state, transition.action
-    future = largest(action_values(theta, transition.next_state))
-    target = transition.reward + jnp.where(transition.terminal, 0, discount) * future
+    target = backed_up(transition, largest(action_values(theta, transition.next_state)), discount)
     step_size = step_size * transition.weight
     if is_index(state) and is_index(action):
         value = read(theta, state, action)
@@ -52,6 +59,26 @@ def q_update(
     state, action = as_vector(state, theta.shape[0]), as_vector(action, theta.shape[1])
     error = target - (action_values(theta, state) * action).sum(0)
     return theta + (state[:, None] * (step_size * error * action)).astype(theta.dtype), error
+
+
+def double_q_update(
+    pair: tuple[Theta, Theta],
+    transition: Transition,
+    step_size: ArrayLike,
+    discount: ArrayLike,
+    word: Word,
+) -> tuple[tuple[Theta, Theta], Float[Array, ""]]:
+    """A coin picks one θ to update, and the other values its best action (van Hasselt, 2010)."""
+    heads = (word & 1) == 1
+    first, second = (action_values(theta, transition.next_state) for theta in pair)
+    own, other = select(heads, (first, second), (second, first))
+    future = read(other, greedy(own, word))
+    known = towards(transition, backed_up(transition, future, discount))
+    (one, one_error), (two, two_error) = (
+        q_update(theta, known, jnp.where(chosen, step_size, 0), discount)
+        for theta, chosen in zip(pair, (heads, ~heads), strict=True)
+    )
+    return (one, two), jnp.where(heads, one_error, two_error)
 
 
 def plan_with(
@@ -72,7 +99,10 @@ def epsilon_greedy(
     """A uniform choice among the best actions, or with probability ε among all. Takes two words."""
     chex.assert_rank(values, 1)
     explore, best = uniform(words[0]) < epsilon, largest(values)
-    candidates = ((explore | (value == best)).astype(jnp.int32) for value in values)
-    *earlier, total = itertools.accumulate(candidates)
-    rank = below(words[1], total)
-    return sum(((count <= rank).astype(jnp.int32) for count in earlier), jnp.int32(0))
+    return among((explore | (value == best) for value in values), words[1])
+
+
+def greedy(values: Float[Array, " actions"], word: Word) -> Int[Array, ""]:
+    """A uniform choice among the best actions."""
+    best = largest(values)
+    return among((value == best for value in values), word)

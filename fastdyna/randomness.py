@@ -4,7 +4,9 @@ A word depends only on a run's seed and a counter. So no result depends on the b
 end or where a job was cut.
 """
 
+import itertools
 import math
+from collections.abc import Iterable
 
 import jax
 import jax.numpy as jnp
@@ -62,6 +64,29 @@ def uniform(word: Word) -> Float[Array, "..."]:
 def below(word: Word, bound: ArrayLike) -> Int[Array, "..."]:
     """Uniform on 0..bound-1, or 0 if the bound is 0. Any range is off by 2^-32 at most."""
     return lax.mulhi(word, jnp.asarray(bound).astype(jnp.uint32)).astype(jnp.int32)
+
+
+def among(flags: Iterable[Array], word: Word) -> Int[Array, ""]:
+    """The place of a uniform choice among the flags that are set."""
+    *earlier, total = itertools.accumulate(flag.astype(jnp.int32) for flag in flags)
+    rank = below(word, total)
+    return sum(((count <= rank).astype(jnp.int32) for count in earlier), jnp.int32(0))
+
+
+def in_proportion(weights: Float[Array, " places"], word: Word) -> Int[Array, ""]:
+    """A place, with probability in proportion to its weight."""
+    if len(weights) <= 16:
+        *earlier, total = itertools.accumulate(weights)
+        point = uniform(word) * total
+        return sum(((part <= point).astype(jnp.int32) for part in earlier), jnp.int32(0))
+    running = jnp.cumsum(weights)
+    return (running[:-1] <= uniform(word) * running[-1]).sum(dtype=jnp.int32)
+
+
+def poisson(word: Word) -> Float[Array, "..."]:
+    """A Poisson count with mean 1: how often a bootstrap sample of much data holds one item."""
+    chances = itertools.accumulate(math.exp(-1) / math.factorial(k) for k in range(9))
+    return sum(((uniform(word) >= c).astype(jnp.float32) for c in chances), jnp.float32(0))
 
 
 def normal(word: Word) -> Float[Array, "..."]:

@@ -4,12 +4,12 @@ import abc
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import equinox as eqx
-from jaxtyping import Array, ArrayLike, Int, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from fastdyna.backends.base import Backend
 from fastdyna.envs.base import World
-from fastdyna.q_learning import Theta
-from fastdyna.transition import Transition
+from fastdyna.q_learning import Theta, action_values
+from fastdyna.transition import Features, Transition
 
 if TYPE_CHECKING:
     from fastdyna.dyna import Dyna
@@ -28,13 +28,20 @@ class Context(NamedTuple):
     steps: Int[Array, ""]
     """How many real steps the run has completed."""
     backend: Backend
+    twin: Theta | None = None
+    """The second estimate of double Q-learning."""
+
+    def values(self, state: Features) -> Float[Array, " actions"]:
+        """The learner's action values: with double Q-learning, the mean of its two estimates."""
+        values = action_values(self.theta, state)
+        return values if self.twin is None else (values + action_values(self.twin, state)) / 2
 
 
 class Model(eqx.Module):
     """A source of planning updates, as pure functions of one run. Only `sample` is required.
 
-    `observe`, `note` and `sample` run every step, inside the fused loop. `init`, `learn` and
-    `prepare` run outside it and may use any JAX code.
+    `decide`, `observe`, `note` and `sample` run every step, inside the fused loop. `init`, `learn`
+    and `prepare` run outside it and may use any JAX code.
     """
 
     @property
@@ -48,6 +55,10 @@ class Model(eqx.Module):
 
     def init(self, context: Context, key: PRNGKeyArray) -> Memory:
         return None
+
+    def decide(self, memory: Memory, context: Context, state: Array) -> tuple[Memory, Array]:
+        """A score for each action in the real `state`. The agent is ε-greedy on these."""
+        return memory, context.values(state)
 
     def observe(self, memory: Memory, context: Context, transition: Transition) -> Memory:
         """Takes in a real transition, after its update to θ and before planning."""

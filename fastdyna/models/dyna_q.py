@@ -1,14 +1,12 @@
 """Dyna-Q: replays the last outcome of an action that was tried (Sutton and Barto, section 8.2)."""
 
-import itertools
-
 import jax.numpy as jnp
 from jaxtyping import PRNGKeyArray
 
 from fastdyna.arrays import read
 from fastdyna.models.base import Context, Model
 from fastdyna.outcomes import Outcomes
-from fastdyna.randomness import Words, below
+from fastdyna.randomness import Words, among
 from fastdyna.transition import Transition
 
 
@@ -25,8 +23,5 @@ class DynaQ(Model):
         self, memory: Outcomes, context: Context, noise: Words
     ) -> tuple[Outcomes, Transition]:
         state, word = memory.draw_state(noise[0])
-        *earlier, total = itertools.accumulate(read(memory.tried, state).astype(jnp.int32))
-        rank = below(word, total)
-        action = sum(((count <= rank).astype(jnp.int32) for count in earlier), jnp.int32(0))
-        transition = memory.recall(context.env, state, action)
-        return memory, transition._replace(weight=(total > 0).astype(jnp.float32))
+        transition = memory.recall(context.env, state, among(read(memory.tried, state), word))
+        return memory, transition._replace(weight=(memory.num_visited > 0).astype(jnp.float32))

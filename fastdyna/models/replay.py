@@ -10,14 +10,27 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Int, PRNGKeyArray
 
 from fastdyna.arrays import read, write
+from fastdyna.envs.base import Environment
 from fastdyna.models.base import Context, Model
-from fastdyna.randomness import Words, below
+from fastdyna.randomness import Word, Words, below
 from fastdyna.transition import Transition
 
 
 class Log(NamedTuple):
     packed: Any
     seen: Int[Array, ""]
+
+    @property
+    def size(self) -> Int[Array, ""]:
+        return jnp.minimum(self.seen, len(jax.tree.leaves(self.packed)[0]))
+
+    def at(self, env: Environment, slot: Int[Array, ""]) -> Transition:
+        return env.unpack(jax.tree.map(lambda log: read(log, slot), self.packed))
+
+    def draw(self, env: Environment, word: Word) -> Transition:
+        """A uniform choice among the stored transitions. It has no weight if there is none."""
+        transition = self.at(env, below(word, self.size))
+        return transition._replace(weight=(self.seen > 0).astype(jnp.float32))
 
 
 class Replay(Model):
@@ -45,12 +58,10 @@ class Replay(Model):
         return Log(packed, memory.seen + 1)
 
     def sample(self, memory: Log, context: Context, noise: Words) -> tuple[Log, Transition]:
-        slot = below(noise[0], jnp.minimum(memory.seen, self.capacity))
-        transition = context.env.unpack(jax.tree.map(lambda log: read(log, slot), memory.packed))
-        return memory, transition._replace(weight=(memory.seen > 0).astype(jnp.float32))
+        return memory, memory.draw(context.env, noise[0])
 
     def has_failed(self, memory: Log) -> ArrayLike:
         return memory.seen > self.capacity if self.when_full == "fail" else False
 
     def diagnostics(self, memory: Log, context: Context) -> dict[str, Array]:
-        return {"stored": jnp.minimum(memory.seen, self.capacity)}
+        return {"stored": memory.size}

@@ -3,6 +3,7 @@
 from typing import Any
 
 from fastdyna.settings.base import OpenSettings, StepSize, unknown
+from fastdyna.settings.dynamics import MODEL_BASED, WithDynamicsSettings
 from fastdyna.settings.generators import OTHER_GENERATORS, THESIS_GENERATORS
 from fastdyna.settings.imports import check_findable, is_import_path
 from fastdyna.settings.learners import Kinds, LearnerSettings, PlannerSettings
@@ -46,6 +47,7 @@ AGENTS: Kinds = {
     "dyna_q": (PlannerSettings, {"alpha": 0.1}),
     "dyna_q_plus": (DynaQPlusSettings, {"alpha": 1}),
     "prioritized_sweeping": (SweepingSettings, {"alpha": 0.5}),
+    **MODEL_BASED,
 }
 
 
@@ -57,4 +59,6 @@ def agent_settings(kind: str, values: dict[str, Any]) -> LearnerSettings:
     if kind not in AGENTS:
         raise ValueError(unknown("agent", kind, AGENTS))
     schema, defaults = AGENTS[kind]
+    if issubclass(schema, WithDynamicsSettings):
+        return schema.with_own_keys(defaults, values)
     return schema.model_validate(defaults | values)

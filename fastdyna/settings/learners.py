@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import Field, StrictBool
 
 from fastdyna.settings.base import Probability, Settings, StepSize, Whole
 
@@ -10,6 +10,7 @@ from fastdyna.settings.base import Probability, Settings, StepSize, Whole
 class LearnerSettings(Settings):
     alpha: StepSize
     epsilon: Probability = 0.1
+    double_q: StrictBool = False
 
 
 class PlannerSettings(LearnerSettings):

@@ -1,0 +1,93 @@
+"""P̂ and R̂: a model that aims to be accurate, and answers for any state and action."""
+
+import abc
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
+
+from fastdyna.models.base import Context
+from fastdyna.models.replay import Log
+from fastdyna.randomness import Words
+from fastdyna.transition import Transition
+
+Belief = Any
+"""What the dynamics have learned in one run: any pytree of arrays."""
+
+
+class Uncertainty(NamedTuple):
+    """The variance of what follows a state and action, in its two parts."""
+
+    aleatoric: Float[Array, ""]
+    """The world's own noise: the mean of the members' variances."""
+    epistemic: Float[Array, ""]
+    """What more data would remove: the variance of the members' means."""
+
+
+class Dynamics(eqx.Module):
+    """One or more members, each a guess at the world, as pure functions of one run.
+
+    `observe`, `imagine` and `moments` run inside the fused loop, and the rest outside it.
+    """
+
+    members: eqx.AbstractVar[int]
+
+    @property
+    def period(self) -> int | None:
+        """`learn` runs after every this many steps; never if it is None."""
+        return None
+
+    def words(self, env: Any) -> int:
+        """How many random words `imagine` takes."""
+        return 1
+
+    def init(self, context: Context, key: PRNGKeyArray) -> Belief:
+        return None
+
+    def observe(self, belief: Belief, context: Context, transition: Transition) -> Belief:
+        return belief
+
+    def learn(self, belief: Belief, context: Context, log: Log, key: PRNGKeyArray) -> Belief:
+        """Learns from the buffer of real transitions."""
+        return belief
+
+    @abc.abstractmethod
+    def imagine(
+        self,
+        belief: Belief,
+        context: Context,
+        state: Array,
+        action: Int[Array, ""],
+        member: ArrayLike,
+        words: Words,
+    ) -> Transition:
+        """One member's draw. With nothing to say, it has no weight and no reward, and ends."""
+
+    @abc.abstractmethod
+    def outcomes(
+        self, belief: Belief, context: Context, state: Int[Array, ""], action: Int[Array, ""]
+    ) -> tuple[Float[Array, " outcomes"], Transition]:
+        """The members' mean chance of each outcome, and the outcomes, stacked in every field."""
+
+    @abc.abstractmethod
+    def moments(
+        self, belief: Belief, context: Context, state: Array, action: Int[Array, ""]
+    ) -> tuple[Float[Array, "members parts"], Float[Array, "members parts"]]:
+        """Each member's mean and variance of the vector that describes the outcome."""
+
+    def uncertainty(
+        self, belief: Belief, context: Context, state: Array, action: Int[Array, ""]
+    ) -> Uncertainty:
+        """The law of total variance, summed over the parts of the outcome."""
+        means, variances = self.moments(belief, context, state, action)
+        return Uncertainty(variances.mean(0).sum(), means.var(0).sum())
+
+
+def silenced(transition: Transition, unknown: ArrayLike) -> Transition:
+    """`transition`, or where it is `unknown`, one that says nothing."""
+    return transition._replace(
+        reward=jnp.where(unknown, 0, transition.reward),
+        terminal=jnp.logical_or(unknown, transition.terminal),
+        weight=jnp.where(unknown, 0, jnp.asarray(transition.weight, jnp.float32)),
+    )

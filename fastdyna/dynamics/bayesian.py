@@ -1,0 +1,63 @@
+"""Dynamics as a mean-field Bayesian network: Bayes by Backprop (Blundell et al., 2015)."""
+
+from typing import NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax.flatten_util import ravel_pytree
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from fastdyna.arrays import as_real
+from fastdyna.dynamics.network import Network
+from fastdyna.dynamics.neural import Networks, Neural
+from fastdyna.models.base import Context
+from fastdyna.models.replay import Log
+from fastdyna.randomness import normal, random_words
+
+_FIRST_LOG_SCALE = -2.0
+
+
+class Posterior(NamedTuple):
+    """An independent Gaussian for each weight."""
+
+    mean: Float[Array, " weights"]
+    log_scale: Float[Array, " weights"]
+
+    def draw(self, key: PRNGKeyArray, *batch: int) -> Float[Array, "*batch weights"]:
+        noise = normal(random_words(key, (*batch, len(self.mean))))
+        return self.mean + jnp.exp(self.log_scale) * noise
+
+    def divergence(self, prior_scale: Array) -> Float[Array, ""]:
+        """Kullback-Leibler, from a Gaussian about 0."""
+        log_ratio = self.log_scale - jnp.log(prior_scale)
+        return ((jnp.exp(2 * log_ratio) + (self.mean / prior_scale) ** 2 - 1) / 2 - log_ratio).sum()
+
+
+class Bayesian(Neural):
+    """The members are draws from the posterior, made anew after each update."""
+
+    members: int = eqx.field(static=True, default=5)
+    prior_scale: Array = eqx.field(converter=as_real, default=1.0)
+
+    def init(self, context: Context, key: PRNGKeyArray) -> Networks:
+        start_key, draw_key = jax.random.split(key)
+        mean, as_network = ravel_pytree(Network(context.env, self.hidden_size, start_key))
+        posterior = Posterior(mean, jnp.full_like(mean, _FIRST_LOG_SCALE))
+        members = jax.vmap(as_network)(posterior.draw(draw_key, self.members))
+        return Networks(members, self.optimiser.init(posterior), posterior)
+
+    def learn(self, belief: Networks, context: Context, log: Log, key: PRNGKeyArray) -> Networks:
+        batch_key, weight_key, draw_key = jax.random.split(key, 3)
+        _, batch = self.batch(context, log, batch_key)
+        _, as_network = ravel_pytree(jax.tree.map(lambda x: x[0], belief.members))
+
+        def loss(posterior: Posterior) -> Array:
+            """The negative evidence lower bound, for each stored transition."""
+            misfit = jax.vmap(as_network(posterior.draw(weight_key)).loss)(batch).mean()
+            return misfit + posterior.divergence(self.prior_scale) / jnp.maximum(log.size, 1)
+
+        gradient = jax.grad(loss)(belief.source)
+        posterior, optimiser = self.descend(belief.source, gradient, belief.optimiser)
+        members = jax.vmap(as_network)(posterior.draw(draw_key, self.members))
+        return Networks(members, optimiser, posterior)

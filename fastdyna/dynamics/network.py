@@ -1,0 +1,85 @@
+"""A small network from a state and an action to the distribution of what follows."""
+
+from typing import NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from fastdyna.arrays import read
+from fastdyna.envs.base import Environment
+from fastdyna.randomness import random_words, uniform
+from fastdyna.transition import Transition, as_vector, is_index
+
+
+class Prediction(NamedTuple):
+    """If states are indices, there is a class for each, and the only real value is the reward.
+
+    If they are vectors, one class means going on, and the change of state follows the reward.
+    The last class is the end of the episode.
+    """
+
+    logits: Float[Array, " classes"]
+    mean: Float[Array, " reals"]
+    log_variance: Float[Array, " reals"]
+
+
+class Network(eqx.Module):
+    """Two layers with ReLU units between."""
+
+    from_state: Float[Array, "features hidden"]
+    from_action: Float[Array, "actions hidden"]
+    output: Float[Array, "hidden outputs"]
+    bias: Float[Array, " outputs"]
+    classes: int = eqx.field(static=True)
+
+    def __init__(self, env: Environment, hidden_size: int, key: PRNGKeyArray) -> None:
+        indexed, features = is_index(env.blank_transition().state), env.num_features
+        self.classes, reals = (features + 1, 1) if indexed else (2, 1 + features)
+        keys = iter(jax.random.split(key, 3))
+
+        def weights(inputs: int, outputs: int, active: int) -> Array:
+            return (2 * uniform(random_words(next(keys), (inputs, outputs))) - 1) * active**-0.5
+
+        # An action is one-hot, so its weights are the hidden units' biases too.
+        active = 2 if indexed else features + 1
+        self.from_state = weights(features, hidden_size, active)
+        self.from_action = weights(env.num_actions, hidden_size, active)
+        self.output = weights(hidden_size, self.classes + 2 * reals, hidden_size)
+        self.bias = jnp.zeros(self.classes + 2 * reals, jnp.float32)
+
+    def __call__(self, state: Array, action: Array) -> Prediction:
+        hidden = jax.nn.relu(_product(state, self.from_state) + _product(action, self.from_action))
+        outputs = _product(hidden, self.output) + self.bias
+        reals = (len(outputs) - self.classes) // 2
+        return Prediction(outputs[: self.classes], outputs[self.classes : -reals], outputs[-reals:])
+
+    def loss(self, transition: Transition) -> Float[Array, ""]:
+        """The negative log-likelihood of a real transition.
+
+        Each Gaussian term is scaled by its variance (β-NLL: Seitzer et al., 2022). Otherwise a
+        reward that is always 0 would drown the rest as its variance fell.
+        """
+        state, reals = transition.state, jnp.asarray(transition.reward)[None]
+        kind = transition.next_state if is_index(state) else 0
+        kind = jnp.where(transition.terminal, self.classes - 1, kind)
+        if not is_index(state):
+            reals = jnp.append(reals, transition.next_state - state)
+        # One-hot inputs, since the gradient of a look-up is a slow scatter.
+        logits, mean, log_variance = self(
+            as_vector(state, len(self.from_state)),
+            as_vector(transition.action, len(self.from_action)),
+        )
+        variance = jnp.exp(log_variance)
+        gaussian = lax.stop_gradient(variance) * (log_variance + (reals - mean) ** 2 / variance) / 2
+        defined = (jnp.arange(len(reals)) == 0) | jnp.logical_not(transition.terminal)
+        surprise = -(jax.nn.log_softmax(logits) * jax.nn.one_hot(kind, self.classes)).sum()
+        return surprise + jnp.where(defined, gaussian, 0).sum()
+
+
+def _product(features: Array, weights: Array) -> Array:
+    if is_index(features):
+        return read(weights, features)
+    return jnp.matmul(features, weights, precision="highest")

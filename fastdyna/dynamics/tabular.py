@@ -1,0 +1,81 @@
+"""The maximum-likelihood model of a finite environment: how often each outcome was seen."""
+
+from typing import NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+
+from fastdyna.arrays import as_real, read, write
+from fastdyna.dynamics.base import Dynamics, silenced
+from fastdyna.dynamics.true import outcomes_of
+from fastdyna.models.base import Context
+from fastdyna.randomness import Seed, Words, in_proportion, poisson, seed_from, words_at
+from fastdyna.transition import Transition
+
+_MOST = 2.0**22  # a pair's counts are halved here, while float32 can still add to them
+
+
+class Tally(NamedTuple):
+    counts: Float[Array, "states actions members outcomes"]
+    seed: Seed
+
+
+class Tabular(Dynamics):
+    """Each visit to a pair first shrinks that pair's counts by the share `forgetting`.
+
+    Several members are an online bootstrap (Oza and Russell, 2001).
+    """
+
+    forgetting: Array = eqx.field(converter=as_real, default=0.0)
+    members: int = eqx.field(static=True, default=1)
+
+    def init(self, context: Context, key: PRNGKeyArray) -> Tally:
+        shape = (*context.theta.shape, self.members, context.env.num_outcomes)
+        return Tally(jnp.zeros(shape, jnp.float32), seed_from(key))
+
+    def observe(self, belief: Tally, context: Context, transition: Transition) -> Tally:
+        pair, outcomes = (transition.state, transition.action), context.env.num_outcomes
+        counts = read(belief.counts, *pair)
+        seen = jnp.arange(outcomes, dtype=jnp.int32) == transition.code % outcomes
+        times: ArrayLike = 1.0
+        if self.members > 1:
+            times = poisson(jnp.stack(words_at(belief.seed, context.steps, self.members)))[:, None]
+        kept = jnp.where(counts.sum(-1, keepdims=True) < _MOST, 1, 0.5) * (1 - self.forgetting)
+        counts = kept * counts + jnp.where(seen, times, 0)
+        return belief._replace(counts=write(belief.counts, counts, *pair))
+
+    def imagine(
+        self,
+        belief: Tally,
+        context: Context,
+        state: Array,
+        action: Array,
+        member: ArrayLike,
+        words: Words,
+    ) -> Transition:
+        env, counts = context.env, read(belief.counts, state, action, member)
+        first = (state * env.num_actions + action) * env.num_outcomes
+        return silenced(env.decode(first + in_proportion(counts, words[0])), sum(counts) == 0)
+
+    def outcomes(
+        self, belief: Tally, context: Context, state: Array, action: Array
+    ) -> tuple[Array, Transition]:
+        chances = _shares(_shares(read(belief.counts, state, action)).sum(0))
+        unseen, outcomes = chances.sum() == 0, outcomes_of(context.env, state, action)
+        return jnp.where(unseen, 1 / len(chances), chances), silenced(outcomes, unseen)
+
+    def moments(
+        self, belief: Tally, context: Context, state: Array, action: Array
+    ) -> tuple[Array, Array]:
+        counts = read(belief.counts, state, action)
+        # Members with no data must not seem to agree, so each guesses another outcome.
+        guesses = jax.nn.one_hot(jnp.arange(self.members) % counts.shape[1], counts.shape[1])
+        chances = jnp.where(counts.sum(-1, keepdims=True) > 0, _shares(counts), guesses)
+        return chances, chances * (1 - chances)
+
+
+def _shares(counts: Array) -> Array:
+    total = counts.sum(-1, keepdims=True)
+    return counts / jnp.where(total > 0, total, 1)

@@ -1,0 +1,53 @@
+"""The environment's own dynamics in its present regime: privileged knowledge."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike
+
+from fastdyna.arrays import read
+from fastdyna.dynamics.base import Dynamics
+from fastdyna.envs.base import FiniteEnvironment
+from fastdyna.models.base import Context
+from fastdyna.randomness import Words
+from fastdyna.transition import Transition
+
+
+def outcomes_of(env: FiniteEnvironment, state: Array, action: Array) -> Transition:
+    """Every transition that the environment numbers for a state and action, stacked."""
+    first = (state * env.num_actions + action) * env.num_outcomes
+    return jax.vmap(env.decode)(first + jnp.arange(env.num_outcomes, dtype=jnp.int32))
+
+
+class TrueDynamics(Dynamics):
+    @property  # type: ignore[misc]
+    def members(self) -> int:  # type: ignore[override]
+        return 1
+
+    def words(self, env: Any) -> int:
+        return env.step_words
+
+    def imagine(
+        self,
+        belief: None,
+        context: Context,
+        state: Array,
+        action: Array,
+        member: ArrayLike,
+        words: Words,
+    ) -> Transition:
+        return context.env.imagine(context.world, state, action, words)
+
+    def outcomes(
+        self, belief: None, context: Context, state: Array, action: Array
+    ) -> tuple[Array, Transition]:
+        env = context.env
+        chances = read(env.probabilities(), env.regime(context.world), state, action)
+        return chances, outcomes_of(env, state, action)
+
+    def moments(
+        self, belief: None, context: Context, state: Array, action: Array
+    ) -> tuple[Array, Array]:
+        chances = self.outcomes(belief, context, state, action)[0][None]
+        return chances, chances * (1 - chances)

@@ -1,0 +1,98 @@
+"""What can be set on the agents that hold true or learned dynamics."""
+
+import functools
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, create_model, model_validator
+
+from fastdyna.settings.base import Capacity, Probability, Real, Settings, Size, StepSize, Whole
+from fastdyna.settings.learners import Kinds, PlannerSettings
+
+Members = Annotated[Whole, Field(ge=1, le=100)]
+
+
+class TabularSettings(Settings):
+    members: Members = 1
+    forgetting: Probability = 0.0
+
+
+class NeuralSettings(Settings):
+    members: Members = 1
+    hidden_size: Size = 32
+    learning_rate: StepSize = 3e-3
+    batch_size: Size = 32
+    update_every: Size = 32
+
+
+class BayesianSettings(NeuralSettings):
+    members: Members = 5
+    prior_scale: Annotated[Real, Field(ge=1e-6, le=1e6)] = 1.0
+
+
+DYNAMICS: dict[str, type[Settings]] = {
+    "true": Settings,
+    "tabular": TabularSettings,
+    "neural": NeuralSettings,
+    "bayesian": BayesianSettings,
+}
+
+
+class WithDynamicsSettings(PlannerSettings):
+    dynamics: Literal["true", "tabular", "neural", "bayesian"] = "tabular"
+    capacity: Capacity = 10_000
+
+    @classmethod
+    def with_own_keys(cls, defaults: dict[str, Any], values: dict[str, Any]) -> Self:
+        """Takes the keys of the chosen dynamics too. Defaults meant for another are dropped."""
+        name = (defaults | values).get("dynamics", cls.model_fields["dynamics"].default)
+        if not (isinstance(name, str) and name in DYNAMICS):
+            return cls.model_validate(defaults | {"dynamics": name})
+        schema = _joined(cls, DYNAMICS[name])
+        usable = {key: value for key, value in defaults.items() if key in schema.model_fields}
+        return schema.model_validate(usable | values)
+
+    def _need_an_ensemble(self, what: str) -> None:
+        if getattr(self, "members", 1) < 2:
+            raise ValueError(f"{what} needs learned dynamics with 2 or more members")
+
+
+@functools.cache
+def _joined(agent: type[Settings], dynamics: type[Settings]) -> Any:
+    return create_model(agent.__name__ + dynamics.__name__, __base__=(agent, dynamics))
+
+
+class RolloutsSettings(WithDynamicsSettings):
+    first_action: Literal["stored", "policy", "uniform"] = "stored"
+    length: Size = 1
+    max_uncertainty: StepSize | None = None
+
+    @model_validator(mode="after")
+    def _can_measure_uncertainty(self) -> Self:
+        if self.max_uncertainty is not None:
+            self._need_an_ensemble("max_uncertainty")
+        return self
+
+
+class ValueExpansionSettings(WithDynamicsSettings):
+    horizon: Size = 3
+
+
+class SteveSettings(ValueExpansionSettings):
+    @model_validator(mode="after")
+    def _can_measure_uncertainty(self) -> Self:
+        self._need_an_ensemble("steve")
+        return self
+
+
+MODEL_BASED: Kinds = {
+    "tabular_dyna": (RolloutsSettings, {"alpha": 0.2}),
+    "neural_dyna": (RolloutsSettings, {"alpha": 0.2, "dynamics": "neural"}),
+    "rollouts": (RolloutsSettings, {"alpha": 0.2, "first_action": "policy", "length": 5}),
+    "ensemble_dyna": (RolloutsSettings, {"alpha": 0.2, "members": 5, "max_uncertainty": 0.05}),
+    "bayesian_dyna": (
+        RolloutsSettings,
+        {"alpha": 0.2, "dynamics": "bayesian", "max_uncertainty": 0.05},
+    ),
+    "mve": (ValueExpansionSettings, {"alpha": 0.2}),
+    "steve": (SteveSettings, {"alpha": 0.2, "members": 5}),
+}
