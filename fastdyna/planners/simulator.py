@@ -1,0 +1,71 @@
+"""What tree search and model-predictive control need to know of a world."""
+
+import numbers
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, PRNGKeyArray
+
+from fastdyna.randomness import Seed, Word, Words, seed_from, words_at
+
+State = Any
+"""A simulator's state: any pytree of arrays."""
+
+
+class Simulator(NamedTuple):
+    step: Callable[[State, Array, Words], tuple[ArrayLike, State, ArrayLike]]
+    """From a state, an action and random words: the reward, the next state, and whether it ends."""
+    discount: ArrayLike = 1.0
+    words: int = 0
+    """How many random words `step` takes."""
+    value: Callable[[State], ArrayLike] = lambda state: 0.0
+    """What a state is taken to be worth where a simulation stops short of the end."""
+
+
+class Walk(NamedTuple):
+    """A simulation under way."""
+
+    state: State
+    gained: Array
+    """The discounted reward so far."""
+    weight: Array
+    """That of the next reward: 0 after the end."""
+
+    @classmethod
+    def at(cls, state: State) -> "Walk":
+        return cls(jax.tree.map(jnp.asarray, state), jnp.float32(0), jnp.float32(1))
+
+    def step(self, simulator: Simulator, action: Array, words: Words) -> "Walk":
+        reward, state, terminal = simulator.step(self.state, action, words)
+        return Walk(
+            jax.tree.map(lambda old, new: jnp.asarray(new, old.dtype), self.state, state),
+            self._plus(reward),
+            jnp.where(terminal, 0, self.weight * simulator.discount).astype(jnp.float32),
+        )
+
+    def total(self, simulator: Simulator) -> Array:
+        return self._plus(simulator.value(self.state))
+
+    def _plus(self, amount: ArrayLike) -> Array:
+        # Past the end a simulator may say anything, even NaN.
+        counted = jnp.where(self.weight > 0, self.weight * amount, 0)
+        return self.gained + counted.astype(jnp.float32)
+
+
+def as_seed(key: PRNGKeyArray | Seed) -> Seed:
+    """A raw key is a seed already, which spares a fused loop `jax.random`."""
+    return key if key.dtype == jnp.uint32 and key.shape == (2,) else seed_from(key)
+
+
+def noise_at(simulator: Simulator, seed: Seed, count: ArrayLike) -> tuple[Word, Words]:
+    """For one simulated step, a word to choose the action with, and the simulator's words."""
+    choice, *words = words_at(seed, count, 1 + simulator.words)
+    return choice, jnp.array(words, jnp.uint32)
+
+
+def check_sizes(least: int = 1, /, **sizes: Any) -> None:
+    for name, size in sizes.items():
+        if not isinstance(size, numbers.Integral) or int(size) < least:
+            raise ValueError(f"{name} must be a whole number of at least {least}, not {size!r}")
