@@ -11,25 +11,26 @@ from fastdyna.settings.learners import Kinds
 
 class ValueIterationSettings(WithDynamicsSettings):
     sweeps: Size = 8
-    tolerance: StepSize = 1e-3
+    tolerance: StepSize = 0.01
 
 
 class TreeSearchSettings(WithDynamicsSettings):
-    simulations: Size = 16
-    exploration: StepSize = 0.1
+    simulations: Size = 24
+    exploration: StepSize = 0.3
     depth: Size = 8
-    rollout_steps: Annotated[Whole, Field(ge=0, le=10_000)] = 4
+    rollout_steps: Annotated[Whole, Field(ge=0, le=10_000)] = 1
     nodes: Annotated[Whole, Field(ge=1, le=10**6)] = 128
 
 
 class ShootingSettings(WithDynamicsSettings):
     horizon: Size = 2
-    candidates: Size = 32
-    particles: Size = 4
+    candidates: Size = 64
+    particles: Size = 8
 
 
 class CrossEntropySettings(ShootingSettings):
-    candidates: Size = 16
+    candidates: Size = 32
+    particles: Size = 6
     elites: Size = 4
     iterations: Size = 2
     smoothing: Probability = 0.5
@@ -41,7 +42,7 @@ class CrossEntropySettings(ShootingSettings):
         return self
 
 
-_LEARNER = {"alpha": 0.2, "planning_steps": 0}
+_LEARNER = {"alpha": 0.3, "planning_steps": 0, "forgetting": 0.3}
 
 PLANNERS: Kinds = {
     "value_iteration": (ValueIterationSettings, _LEARNER),
