@@ -37,8 +37,21 @@ from .sampling import sample_model as sample_model
 from .properties import model_properties as model_properties
 from .properties import sample_properties as sample_properties
 
+# Learned dynamics, and the models that plan with them
+from .dynamics.base import Dynamics as Dynamics
+from .dynamics.base import Uncertainty as Uncertainty
+from .dynamics.true import TrueDynamics as TrueDynamics
+from .dynamics.tabular import Tabular as Tabular
+from .dynamics.neural import Neural as Neural
+from .dynamics.bayesian import Bayesian as Bayesian
+from .models.with_dynamics import WithDynamics as WithDynamics
+from .models.rollouts import Rollouts as Rollouts
+from .models.value_expansion import ValueExpansion as ValueExpansion
+from .analysis.figures.uncertainty import uncertainty_figure as uncertainty_figure
+
 # Parts that work alone
 from .q_learning import q_update as q_update
+from .q_learning import double_q_update as double_q_update
 from .q_learning import plan_with as plan_with
 from .models.generator import Generator as Generator
 from .models.generator import plan as plan

@@ -152,13 +152,13 @@ def advance(
     contracts.check_features(features, env.num_features, f"the result of {name_of(env, 'observe')}")
     context = context_of(env, agent, state, backend)
     with contracts.explaining_privilege(model, env):
-        result = model.decide(lent(state.memory), context, features)
-    memory, scores = contracts.decided(state.memory, result, env, name_of(model, "decide"))
+        decision = model.decide(lent(state.memory), context, features)
+    memory, scores = contracts.decided(state.memory, decision, env, name_of(model, "decide"))
     action = epsilon_greedy(scores, agent.epsilon, act_words)
     result = env.step(lent(state.world), action, step_words)
     world, transition = stepped(state.world, result, env, name_of(env, "step"))
     transition = transition._replace(reward=as_real(transition.reward))
-    coin, coins = (coins[0], coins[1:]) if agent.double_q else (None, None)
+    coin, later = (coins[0], coins[1:]) if agent.double_q else (None, None)
     context, error = _update(context._replace(world=world), transition, agent.alpha, coin)
 
     with contracts.explaining_privilege(model, env):
@@ -171,7 +171,7 @@ def advance(
         if state.prepared is not None:
             noise = jax.tree.map(lambda x: read(x, state.slot), state.prepared)
         state = state._replace(notes=notes, slot=state.slot + 1)
-    (theta, twin), memory, planning_error = _plan(memory, context, noise, coins)
+    (theta, twin), memory, planning_error = _plan(memory, context, noise, later)
 
     # An entry of θ that is not finite spoils the error of every update that uses it.
     diverged = ~jnp.isfinite(error + planning_error)

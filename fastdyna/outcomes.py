@@ -10,7 +10,7 @@ from fastdyna.arrays import read, write
 from fastdyna.envs.base import Environment
 from fastdyna.errors import InputError
 from fastdyna.randomness import Word, below
-from fastdyna.transition import Transition, is_index
+from fastdyna.transition import Transition
 
 Index = Int[Array, ""]
 
@@ -28,7 +28,7 @@ class Outcomes(NamedTuple):
     @classmethod
     def empty(cls, env: Environment) -> Self:
         blank, shape = env.blank_transition(), (env.num_features, env.num_actions)
-        if not is_index(blank.state):
+        if not env.has_indices:
             raise InputError(
                 "a tabular model needs states that are indices,"
                 f" and {type(env).__name__} gives feature vectors"

@@ -37,7 +37,7 @@ def largest(values: Float[Array, "actions *batch"]) -> Float[Array, "*batch"]:
 
 
 def backed_up(transition: Transition, future: ArrayLike, discount: ArrayLike) -> Array:
-    return transition.reward + jnp.where(transition.terminal, 0, discount) * future
+    return jnp.add(transition.reward, jnp.where(transition.terminal, 0, discount) * future)
 
 
 def towards(transition: Transition, target: ArrayLike) -> Transition:

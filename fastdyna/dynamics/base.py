@@ -1,9 +1,11 @@
 """P̂ and R̂: a model that aims to be accurate, and answers for any state and action."""
 
 import abc
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
@@ -82,6 +84,12 @@ class Dynamics(eqx.Module):
         """The law of total variance, summed over the parts of the outcome."""
         means, variances = self.moments(belief, context, state, action)
         return Uncertainty(variances.mean(0).sum(), means.var(0).sum())
+
+
+def for_each_pair(function: Callable[[Array, Array], Any], states: int, actions: int) -> Any:
+    """`function(state, action)` everywhere, with the leading axes [states, actions]."""
+    for_each_action = jax.vmap(function, (None, 0))
+    return jax.vmap(for_each_action, (0, None))(jnp.arange(states), jnp.arange(actions))
 
 
 def silenced(transition: Transition, unknown: ArrayLike) -> Transition:

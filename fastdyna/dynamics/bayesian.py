@@ -45,7 +45,7 @@ class Bayesian(Neural):
         mean, as_network = ravel_pytree(Network(context.env, self.hidden_size, start_key))
         posterior = Posterior(mean, jnp.full_like(mean, _FIRST_LOG_SCALE))
         members = jax.vmap(as_network)(posterior.draw(draw_key, self.members))
-        return Networks(members, self.optimiser.init(posterior), posterior)
+        return self.belief_of(context, members, self.optimiser.init(posterior), posterior)
 
     def learn(self, belief: Networks, context: Context, log: Log, key: PRNGKeyArray) -> Networks:
         batch_key, weight_key, draw_key = jax.random.split(key, 3)
@@ -60,4 +60,4 @@ class Bayesian(Neural):
         gradient = jax.grad(loss)(belief.source)
         posterior, optimiser = self.descend(belief.source, gradient, belief.optimiser)
         members = jax.vmap(as_network)(posterior.draw(draw_key, self.members))
-        return Networks(members, optimiser, posterior)
+        return self.belief_of(context, members, optimiser, posterior)

@@ -21,9 +21,9 @@ class Prediction(NamedTuple):
     The last class is the end of the episode.
     """
 
-    logits: Float[Array, " classes"]
+    chances: Float[Array, " classes"]
     mean: Float[Array, " reals"]
-    log_variance: Float[Array, " reals"]
+    variance: Float[Array, " reals"]
 
 
 class Network(eqx.Module):
@@ -36,7 +36,7 @@ class Network(eqx.Module):
     classes: int = eqx.field(static=True)
 
     def __init__(self, env: Environment, hidden_size: int, key: PRNGKeyArray) -> None:
-        indexed, features = is_index(env.blank_transition().state), env.num_features
+        indexed, features = env.has_indices, env.num_features
         self.classes, reals = (features + 1, 1) if indexed else (2, 1 + features)
         keys = iter(jax.random.split(key, 3))
 
@@ -51,10 +51,14 @@ class Network(eqx.Module):
         self.bias = jnp.zeros(self.classes + 2 * reals, jnp.float32)
 
     def __call__(self, state: Array, action: Array) -> Prediction:
+        logits, mean, log_variance = self._outputs(state, action)
+        return Prediction(jax.nn.softmax(logits), mean, jnp.exp(log_variance))
+
+    def _outputs(self, state: Array, action: Array) -> tuple[Array, Array, Array]:
         hidden = jax.nn.relu(_product(state, self.from_state) + _product(action, self.from_action))
         outputs = _product(hidden, self.output) + self.bias
         reals = (len(outputs) - self.classes) // 2
-        return Prediction(outputs[: self.classes], outputs[self.classes : -reals], outputs[-reals:])
+        return outputs[: self.classes], outputs[self.classes : -reals], outputs[-reals:]
 
     def loss(self, transition: Transition) -> Float[Array, ""]:
         """The negative log-likelihood of a real transition.
@@ -62,13 +66,13 @@ class Network(eqx.Module):
         Each Gaussian term is scaled by its variance (β-NLL: Seitzer et al., 2022). Otherwise a
         reward that is always 0 would drown the rest as its variance fell.
         """
-        state, reals = transition.state, jnp.asarray(transition.reward)[None]
-        kind = transition.next_state if is_index(state) else 0
-        kind = jnp.where(transition.terminal, self.classes - 1, kind)
+        state, following = transition.state, jnp.asarray(transition.next_state)
+        kind = jnp.where(transition.terminal, self.classes - 1, following if is_index(state) else 0)
+        reals = jnp.asarray(transition.reward)[None]
         if not is_index(state):
-            reals = jnp.append(reals, transition.next_state - state)
+            reals = jnp.append(reals, following - state)
         # One-hot inputs, since the gradient of a look-up is a slow scatter.
-        logits, mean, log_variance = self(
+        logits, mean, log_variance = self._outputs(
             as_vector(state, len(self.from_state)),
             as_vector(transition.action, len(self.from_action)),
         )

@@ -1,5 +1,6 @@
 """Dynamics as networks trained from the buffer: one, or a bootstrap ensemble."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -10,7 +11,7 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
 from fastdyna.arrays import as_real, read
-from fastdyna.dynamics.base import Dynamics
+from fastdyna.dynamics.base import Dynamics, for_each_pair
 from fastdyna.dynamics.network import Network, Prediction
 from fastdyna.errors import InputError
 from fastdyna.models.base import Context
@@ -34,6 +35,8 @@ class Networks(NamedTuple):
     optimiser: optax.OptState
     source: Any
     """What else training needs."""
+    table: Prediction | None
+    """All predictions, by state, action and member, where that costs less than making each."""
 
 
 class Neural(Dynamics):
@@ -54,12 +57,13 @@ class Neural(Dynamics):
         return optax.adam(self.learning_rate)
 
     def words(self, env: Any) -> int:
-        return 1 if is_index(env.blank_transition().state) else 1 + env.num_features
+        return 1 if env.has_indices else 1 + env.num_features
 
     def init(self, context: Context, key: PRNGKeyArray) -> Networks:
         keys = jax.random.split(key, self.members + 1)
         members = jax.vmap(lambda key: Network(context.env, self.hidden_size, key))(keys[1:])
-        return Networks(members, self.optimiser.init(members), jax.vmap(seed_from)(keys[1:]))
+        seeds = jax.vmap(seed_from)(keys[1:])
+        return self.belief_of(context, members, self.optimiser.init(members), seeds)
 
     def learn(self, belief: Networks, context: Context, log: Log, key: PRNGKeyArray) -> Networks:
         slots, batch = self.batch(context, log, key)
@@ -71,7 +75,15 @@ class Neural(Dynamics):
 
         gradient = jax.vmap(jax.grad(loss))(belief.members, belief.source)
         members, optimiser = self.descend(belief.members, gradient, belief.optimiser)
-        return Networks(members, optimiser, belief.source)
+        return self.belief_of(context, members, optimiser, belief.source)
+
+    def belief_of(
+        self, context: Context, members: Network, optimiser: Any, source: Any
+    ) -> Networks:
+        belief, (states, actions) = Networks(members, optimiser, source, None), context.theta.shape
+        if not context.env.has_indices or states * actions > 8 * self.update_every:
+            return belief
+        return belief._replace(table=for_each_pair(partial(_predictions, belief), states, actions))
 
     def batch(self, context: Context, log: Log, key: PRNGKeyArray) -> tuple[Array, Transition]:
         slots = below(random_words(key, (self.batch_size,)), log.size)
@@ -91,32 +103,34 @@ class Neural(Dynamics):
         member: ArrayLike,
         words: Words,
     ) -> Transition:
-        network = jax.tree.map(lambda x: read(x, member), belief.members)
-        logits, mean, log_variance = network(state, action)
-        kind = in_proportion(jnp.exp(logits - logits.max()), words[0])
-        following = kind
+        if belief.table:
+            chances, mean, variance = (read(x, state, action, member) for x in belief.table)
+        else:
+            network = jax.tree.map(lambda x: read(x, member), belief.members)
+            chances, mean, variance = network(state, action)
+        following = kind = in_proportion(chances, words[0])
         if not is_index(state):
-            following = state + mean[1:] + jnp.exp(log_variance[1:] / 2) * normal(words[1:])
-        return Transition(state, action, mean[0], following, terminal=kind == len(logits) - 1)
+            following = state + mean[1:] + jnp.sqrt(variance[1:]) * normal(words[1:])
+        return Transition(state, action, mean[0], following, terminal=kind == len(chances) - 1)
 
     def outcomes(
         self, belief: Networks, context: Context, state: Array, action: Array
     ) -> tuple[Array, Transition]:
         if not is_index(state):
             raise InputError("outcomes can be listed only where states are indices")
-        logits, mean, _ = _predictions(belief, state, action)
-        last, reward = logits.shape[1] - 1, mean[:, 0].mean()
+        chances, mean, _ = _predictions(belief, state, action)
+        last, reward = chances.shape[1] - 1, mean[:, 0].mean()
         outcomes = jax.vmap(lambda kind: Transition(state, action, reward, kind, kind == last))
-        return jax.nn.softmax(logits).mean(0), outcomes(jnp.arange(last + 1, dtype=jnp.int32))
+        return chances.mean(0), outcomes(jnp.arange(last + 1, dtype=jnp.int32))
 
     def moments(
         self, belief: Networks, context: Context, state: Array, action: Array
     ) -> tuple[Array, Array]:
-        logits, mean, log_variance = _predictions(belief, state, action)
-        chances = jax.nn.softmax(logits)
-        variances = chances * (1 - chances), jnp.exp(log_variance)
-        return jnp.hstack([chances, mean]), jnp.hstack(variances)
+        chances, mean, variance = _predictions(belief, state, action)
+        return jnp.hstack([chances, mean]), jnp.hstack([chances * (1 - chances), variance])
 
 
 def _predictions(belief: Networks, state: Array, action: Array) -> Prediction:
+    if belief.table:
+        return Prediction(*(read(x, state, action) for x in belief.table))
     return jax.vmap(lambda network: network(state, action))(belief.members)

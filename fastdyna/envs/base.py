@@ -40,6 +40,11 @@ class Environment(eqx.Module):
         """How many random words `init` and `reset` take."""
         return 0
 
+    @property
+    def has_indices(self) -> bool:
+        """Whether a state is an index, and not a vector of features."""
+        return is_index(jax.eval_shape(lambda: self.blank_transition()).state)
+
     @abc.abstractmethod
     def init(self, words: Words) -> World:
         """The world at the start of the first episode."""

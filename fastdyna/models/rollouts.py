@@ -56,7 +56,8 @@ class Rollouts(WithDynamics):
             transition = silenced(transition, doubt > self.max_uncertainty)
         if trail:
             remaining = jnp.where(trail.remaining > 0, trail.remaining, self.length) - 1
-            trail = Trail(transition.next_state, jnp.where(transition.terminal, 0, remaining))
+            remaining = jnp.where(transition.terminal, 0, remaining)
+            trail = Trail(jnp.asarray(transition.next_state), remaining)
         return memory._replace(own=trail), transition
 
     def _action(

@@ -1,11 +1,12 @@
 """What the models that aim at accuracy share: a buffer of real steps, and dynamics fit to them."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
-from fastdyna.dynamics.base import Belief, Dynamics
+from fastdyna.dynamics.base import Belief, Dynamics, Uncertainty, for_each_pair
 from fastdyna.models.base import Context, Model
 from fastdyna.models.replay import Log, Replay
 from fastdyna.randomness import Words, below
@@ -63,3 +64,10 @@ class WithDynamics(Model):
 
     def has_failed(self, memory: Knowledge) -> Any:
         return self.buffer.has_failed(memory.log)
+
+    def diagnostics(self, memory: Knowledge, context: Context) -> Uncertainty | None:
+        """The uncertainty of every state and action, if states are indices."""
+        if not context.env.has_indices:
+            return None
+        of_pair = partial(self.dynamics.uncertainty, memory.belief, context)
+        return for_each_pair(of_pair, *context.theta.shape)
