@@ -14,6 +14,7 @@ from fastdyna.dynamics.true import TrueDynamics
 from fastdyna.envs import classic, gridworld
 from fastdyna.envs.base import Environment
 from fastdyna.envs.tmaze import TMaze
+from fastdyna.models import decision_time
 from fastdyna.models.base import Model
 from fastdyna.models.dyna_q import DynaQ
 from fastdyna.models.dyna_q_plus import DynaQPlus
@@ -78,6 +79,10 @@ _MODELS: dict[str, Callable[..., Model]] = {
     "bayesian_dyna": _with_dynamics(Rollouts),
     "mve": _with_dynamics(ValueExpansion),
     "steve": _with_dynamics(ValueExpansion, weighted=True),
+    "value_iteration": _with_dynamics(decision_time.ValueIteration),
+    "mcts": _with_dynamics(decision_time.TreeSearch),
+    "random_shooting": _with_dynamics(decision_time.RandomShooting),
+    "cem": _with_dynamics(decision_time.CrossEntropy),
 }
 _ENVIRONMENTS: dict[str, Callable[..., Environment]] = {
     "tmaze": TMaze,

@@ -4,6 +4,7 @@ import numpy as np
 
 import fastdyna
 from fastdyna import Transition
+from fastdyna.models.null import NullModel
 
 A, B, ACTIONS = 0, 1, 10
 
@@ -24,22 +25,35 @@ class MaximisationBias(fastdyna.Environment):
 
     def step(self, world, action, words):
         reward = jnp.where(world == B, fastdyna.normal(words[0]) - 0.1, 0)
-        ends = (world == B) | (action % 2 == 1)
+        action = jnp.where(world == A, action % 2, action)
+        ends = (world == B) | (action == 1)
         return jnp.int32(B), Transition(world, action, reward, jnp.int32(B), ends)
 
 
-def test_double_q_removes_the_maximisation_bias():
-    def share_of_left(double_q):
-        agent = fastdyna.make_agent("null_model", alpha=0.1, double_q=double_q)
-        keys = jax.random.split(jax.random.key(0), 2000)
-        result = fastdyna.simulate(MaximisationBias(), agent, keys, episodes=300, snapshot_every=20)
-        highest_value = result.snapshots.theta[:, :, A, ::2].mean(axis=(0, 2)).max()
-        return np.mean(result.lengths == 2, axis=0), highest_value
+class TwoActionsInA(NullModel):
+    def decide(self, memory, context, state):
+        values = context.values(state)
+        return memory, jnp.where(state == A, jnp.tile(values[:2], ACTIONS // 2), values)
 
-    (single, single_value), (double, double_value) = share_of_left(False), share_of_left(True)
-    assert single.max() > 0.85 and single_value > 0
-    assert double.max() < 0.55 and double_value < 0
-    assert double[-50:].mean() < single[-50:].mean() / 2
+
+def example_6_7(double_q, epsilon):
+    agent = fastdyna.make_agent(
+        TwoActionsInA(), alpha=0.1, epsilon=epsilon, planning_steps=0, double_q=double_q
+    )
+    keys = jax.random.split(jax.random.key(0), 1000)
+    return fastdyna.simulate(MaximisationBias(), agent, keys, episodes=3000, backend="fused")
+
+
+def test_only_the_single_estimate_is_drawn_to_the_left():
+    single, double = (np.mean(example_6_7(d, 0.1).lengths == 2, axis=0) for d in (False, True))
+    assert single.max() > 0.85 and double.max() < 0.55
+    assert single[250:300].mean() > 0.1 > double[250:300].mean()
+
+
+def test_under_a_uniform_policy_the_double_estimate_has_no_bias():
+    single, double = (example_6_7(d, 1).state.theta[:, A, 0].mean() for d in (False, True))
+    assert single > 0.2
+    np.testing.assert_allclose(double, -0.1, atol=0.015)
 
 
 def test_one_estimate_picks_the_action_and_the_other_values_it():

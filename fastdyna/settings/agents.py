@@ -7,6 +7,7 @@ from fastdyna.settings.dynamics import MODEL_BASED, WithDynamicsSettings
 from fastdyna.settings.generators import OTHER_GENERATORS, THESIS_GENERATORS
 from fastdyna.settings.imports import check_findable, is_import_path
 from fastdyna.settings.learners import Kinds, LearnerSettings, PlannerSettings
+from fastdyna.settings.planners import PLANNERS
 
 
 class DynaQPlusSettings(PlannerSettings):
@@ -48,6 +49,7 @@ AGENTS: Kinds = {
     "dyna_q_plus": (DynaQPlusSettings, {"alpha": 1}),
     "prioritized_sweeping": (SweepingSettings, {"alpha": 0.5}),
     **MODEL_BASED,
+    **PLANNERS,
 }
 
 
