@@ -1,5 +1,6 @@
 """What every command shares: how it ends."""
 
+import gc
 import os
 import signal
 import sys
@@ -46,7 +47,10 @@ def launch(main: Command, argv: list[str] | None = None) -> NoReturn:
     """Run a command as the whole process."""
     signal.signal(signal.SIGINT, _quit_at_once)
     signal.signal(signal.SIGTERM, _quit_at_once)
+    # Imports and tracing make many objects and little garbage, so searching for it rarely pays.
+    gc.set_threshold(100_000)
     status = main(argv)
+    gc.freeze()  # or Python would search once more as it exits
     if status == FAILED and cluster.is_joined():
         os._exit(status)  # an orderly exit would wait for the other processes
     sys.exit(status)

@@ -33,6 +33,7 @@ def main(argv: list[str] | None = None) -> None:
             display=display,
             checkpoints=claim.checkpoints,
             save_at_end=False,
+            keep_programs=True,
         )
         if claim.leader:
             publish(results, claim.folder, plots=plots, as_json=options.json)

@@ -37,6 +37,7 @@ def main(argv: list[str] | None = None) -> None:
                 display=display,
                 backend=options.backend,
                 checkpoints=claim.checkpoints,
+                keep_programs=True,
             )
         if claim.leader:
             report(claim.folder, plots=not options.no_plots, as_json=options.json)

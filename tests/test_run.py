@@ -63,7 +63,7 @@ def test_a_job_without_out_says_how_to_resume_it(finished):
 
 def test_compiled_programs_are_kept_in_the_users_cache(finished):
     home, *_ = finished
-    assert list(home.glob("**/fastdyna/jax/*simulate_batch*"))
+    assert list(home.glob("**/fastdyna/jax/jit_*batch*"))
 
 
 def test_a_cache_that_cannot_be_written_goes_unnoticed(tmp_path):
@@ -90,7 +90,7 @@ def test_the_same_job_again_only_shows_the_results(finished, capsys):
         (["--seed", "1"], "another experiment (its seed is 0, not 1)"),
         (
             ["--agents", "oracle"],
-            "another experiment (its list of agents is null_model, not oracle)",
+            "another experiment (its list of agents is ['null_model'], not [",
         ),
         (["--backend", "scan"], "another experiment (it was not run with --backend scan)"),
     ],

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import filelock
 
 from fastdyna.errors import InputError
-from fastdyna.experiments import cluster, storage
+from fastdyna.experiments import cluster, machine, storage
 from fastdyna.experiments.identity import difference
 
 DEFAULT_PARENT = Path("results")
@@ -66,9 +66,8 @@ def _own(out: Path | None, config: dict[str, Any], backend: str) -> Iterator[tup
             folder.glob(storage.PARTIAL_FILES), (folder / CHECKPOINTS).rglob(storage.PARTIAL_FILES)
         ):
             left_by_a_kill.unlink(missing_ok=True)
-        if not (finished or (folder / EXPERIMENT).exists()):
-            with storage.atomic_write(folder / EXPERIMENT) as file:
-                file.write(json.dumps({"config": config, "backend": backend}, indent=2).encode())
+        if not finished:
+            _begin_or_resume(folder, config, backend)
         if not out:
             print(f"if this is stopped, resume it by adding --out {folder}", file=sys.stderr)
         try:
@@ -79,6 +78,22 @@ def _own(out: Path | None, config: dict[str, Any], backend: str) -> Iterator[tup
         finally:
             if (folder / storage.SUMMARY).exists():
                 shutil.rmtree(folder / CHECKPOINTS, ignore_errors=True)
+
+
+def _begin_or_resume(folder: Path, config: dict[str, Any], backend: str) -> None:
+    path, versions = folder / EXPERIMENT, machine.versions()
+    if not path.exists():
+        storage.write_json(path, {"config": config, "backend": backend, "versions": versions})
+        return
+    with storage.reading(path):
+        before = json.loads(path.read_bytes()).get("versions", {})
+        changed = [f"{name} {old}" for name, old in before.items() if versions.get(name) != old]
+    if changed:
+        print(
+            f"warning: {folder} was started with {', '.join(changed)}; its runs are kept, but the"
+            " results may not have the bits of an unbroken run under either version",
+            file=sys.stderr,
+        )
 
 
 def _give_up_if_unused(folder: Path, is_new: bool) -> None:

@@ -61,7 +61,7 @@ def _defaults(check: Check, name: str, choices: tuple[tuple[str, str], ...]) -> 
 def _differences(first: Any, second: Any, keys: tuple[str, ...]) -> Iterator[Difference]:
     if isinstance(first, dict) and isinstance(second, dict):
         if keys == ("agents",) and first.keys() != second.keys():
-            yield Difference("list of agents", ", ".join(first), ", ".join(second))
+            yield Difference("list of agents", str(list(first)), str(list(second)))
         for key in first | second:
             yield from _differences(first.get(key), second.get(key), (*keys, key))
     elif first != second:

@@ -7,6 +7,7 @@ import jax
 import platformdirs
 
 import fastdyna
+from fastdyna.experiments.program_cache import trim
 
 
 def configure_jax() -> None:
@@ -16,6 +17,7 @@ def configure_jax() -> None:
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         cache = platformdirs.user_cache_path("fastdyna", appauthor=False) / "jax"
         jax.config.update("jax_compilation_cache_dir", str(cache))
+        trim(cache)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     # JAX compiles afresh when the cache fails it, but warns once for every program.
     warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")

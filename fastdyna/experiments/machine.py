@@ -1,9 +1,12 @@
-"""What this process may use of the machine."""
+"""What this process runs on, and how much of it it may use."""
 
 import math
 import os
+import platform
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 
 import psutil
@@ -11,6 +14,7 @@ import psutil
 from fastdyna.errors import InputError
 
 OWN_GROUPS, GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+PACKAGES = ("fastdyna", "jax", "jaxlib", "equinox", "optax", "numpy")
 
 
 def cores() -> int:
@@ -33,6 +37,12 @@ def _group_limits() -> Iterator[int]:
         for level in (own := Path(group.lstrip("/")), *own.parents):
             with suppress(OSError, ValueError):  # no such file, or "max"
                 yield int((GROUPS / controller / level / name).read_text())
+
+
+@cache
+def versions() -> dict[str, str]:
+    """Of the software that results depend on."""
+    return {"python": platform.python_version()} | {name: version(name) for name in PACKAGES}
 
 
 def setting(name: str, default: float) -> float:

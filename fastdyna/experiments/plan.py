@@ -18,7 +18,8 @@ import fastdyna
 from fastdyna.arrays import bytes_in
 from fastdyna.errors import InputError
 from fastdyna.experiments import machine, programs
-from fastdyna.experiments.programs import Draft, Job, Piece, Program
+from fastdyna.experiments.program_cache import ProgramCache
+from fastdyna.experiments.programs import Job, Piece, Program, Source
 from fastdyna.experiments.progress import Display
 from fastdyna.experiments.records import GENERATOR
 
@@ -43,6 +44,7 @@ class Group:
     """For the first piece, which takes what whole pieces leave of the budget."""
     piece: int
     pieces: int
+    cache: ProgramCache
 
     @cached_property
     def labels(self) -> list[str]:
@@ -69,14 +71,13 @@ class Group:
         labels = _even(len(self.agents), max(width // runs, 1))
         return replace(self, job=self.job._replace(labels=labels, runs=runs))
 
-    def trace(self, device: Any, state: Any = None) -> jax.stages.Traced:
+    def source(self, device: Any, state: Any = None) -> Source:
         job = self.job if state is None else self.job._replace(amount=self.piece)
-        return programs.trace(job, self.env, self.agents[self.labels[0]], device, state)
+        return Source(job, self.env, self.agents[self.labels[0]], device, state, self.cache)
 
     @cached_property
     def layout(self) -> Piece:
-        """A piece with shapes and types in place of its arrays."""
-        return self.trace(self.devices[0]).out_info
+        return self.source(self.devices[0]).layout()
 
     @property
     def devices(self) -> list[Any]:
@@ -109,10 +110,15 @@ class Plan:
 
 
 def make_plans(
-    env: PyTree, config: dict[str, Any], backend: str, window: int | None, display: Display
+    env: PyTree,
+    config: dict[str, Any],
+    backend: str,
+    window: int | None,
+    cache: ProgramCache,
+    display: Display,
 ) -> list[Plan]:
     """Compiles everything before anything runs, so that what cannot fit is refused first."""
-    start, groups = time.perf_counter(), _groups(env, config, backend, window)
+    start, groups = time.perf_counter(), _groups(env, config, backend, window, cache)
     # Learned models compile longest: started first, they leave no core idle at the end.
     groups.sort(key=lambda group: "zeta" not in config["agents"][group.labels[0]])
     with (
@@ -142,7 +148,9 @@ def device_memory_bytes() -> int:
     return machine.memory_bytes() // (2 * jax.local_device_count())
 
 
-def _groups(env: PyTree, config: dict[str, Any], backend: str, window: int | None) -> list[Group]:
+def _groups(
+    env: PyTree, config: dict[str, Any], backend: str, window: int | None, cache: ProgramCache
+) -> list[Group]:
     unit = "steps" if "steps" in config else "episodes"
     env_arrays, _ = programs.split(env)
     groups: dict[Hashable, Group] = {}
@@ -156,7 +164,9 @@ def _groups(env: PyTree, config: dict[str, Any], backend: str, window: int | Non
             pieces = _parts(config[unit], piece)
             first = config[unit] - (pieces - 1) * piece
             job = Job(frame, 1, 1, unit, first, window, backend, keeps_state=pieces > 1)
-            groups[frame] = Group(len(groups), env_arrays, {}, config["runs"], job, piece, pieces)
+            groups[frame] = Group(
+                len(groups), env_arrays, {}, config["runs"], job, piece, pieces, cache
+            )
         groups[frame].agents[label] = arrays[len(env_arrays) :]
     return list(groups.values())
 
@@ -166,10 +176,16 @@ def _compile(start: float, group: Group, pool: ThreadPoolExecutor) -> Compiling:
     futures: Compiling = {device: [] for device in group.devices}
     for device, each in futures.items():
         for state in [None, group.layout.state][: group.pieces]:
-            lowered = group.trace(device, state).lower()
-            each.append(pool.submit(Draft(lowered, time.perf_counter() - start).compile))
+            lowered = group.source(device, state).lower()
+            each.append(pool.submit(_compiled, lowered, time.perf_counter() - start))
             start = time.perf_counter()
     return futures
+
+
+def _compiled(lowered: jax.stages.Lowered, seconds: float) -> Program:
+    """Tracing and lowering, which took the `seconds`, hold Python's lock, and this does not."""
+    start = time.perf_counter()
+    return Program(lowered.compile(), seconds + time.perf_counter() - start)
 
 
 def _finished(group: Group, futures: Compiling) -> Plan:
@@ -184,9 +200,9 @@ def _widened(group: Group) -> Group:
     traced = group if on_cpu else group.at_most(widest)
     try:
         layout = traced.layout
-    except ValueError as error:
-        if str(error).startswith("the result would take"):
-            raise InputError(f"one run of {group.labels[0]} is too large: {error}") from error
+    except ValueError:
+        # `simulate` refuses what the whole machine cannot hold. If that was it, say so as below.
+        _narrowed(traced.at_most(1), traced.source(traced.devices[0]).state_bytes())
         raise
     # The fused CPU loop takes its runs one by one, and the cores share them.
     group = group.at_most(widest) if on_cpu and layout.backend == "scan" else traced

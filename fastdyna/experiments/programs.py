@@ -1,7 +1,7 @@
 """The compiled program that takes one batch of runs through one piece of their budget."""
 
-import time
 from collections.abc import Hashable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ import fastdyna
 from fastdyna.arrays import bytes_in
 from fastdyna.errors import InputError
 from fastdyna.experiments.generators import generator_arrays
+from fastdyna.experiments.program_cache import ProgramCache
 from fastdyna.experiments.records import GENERATOR, SAMPLES
 from fastdyna.models.generator import Generator
 
@@ -132,32 +133,80 @@ class Program:
         return arrays - memory.alias_size_in_bytes + memory.temp_size_in_bytes
 
 
-@dataclass(frozen=True)
-class Draft:
-    """Tracing and lowering hold Python's lock and compiling does not, so they are apart."""
+class Source:
+    """What a program is made from: a job, a device, one agent's arrays and a state's shapes."""
 
-    lowered: jax.stages.Lowered
-    seconds: float
+    def __init__(
+        self,
+        job: Job,
+        env: list[Any],
+        agent: list[Any],
+        device: Any,
+        state: Any,
+        cache: ProgramCache,
+    ) -> None:
+        if job.labels > 1:
+            agent = [_shape_of(x, job.labels) for x in agent]
+        self._operands = jax.tree.map(_shape_of, (env, agent, np.uint32(0), np.uint32(0), state))
+        self._job, self._device, self._cache = job, device, cache
+        self._key = job, jax.tree.flatten(self._operands)
 
-    def compile(self) -> Program:
-        start = time.perf_counter()
-        executable = self.lowered.compile()
-        return Program(executable, self.seconds + time.perf_counter() - start)
+    def layout(self) -> Piece:
+        """A piece with shapes and types in place of its arrays."""
+        return self._cache.get(
+            "layout",
+            self._key,
+            lambda: jax.tree.map(_shape_of, self._trace(self._operands).out_info),
+        )
+
+    def state_bytes(self) -> int:
+        """Of one run. It takes less tracing than the layout."""
+        labels = self._job.labels > 1
+
+        def start(env: list[Array], agent: list[Array]) -> fastdyna.State:
+            arrays = env + [x[0] if labels else x for x in agent]
+            whole_env, whole_agent = _joined(arrays, self._job.frame)
+            return fastdyna.init(whole_env, whole_agent, jax.random.key(0))
+
+        return bytes_in(jax.eval_shape(start, *self._operands[:2]))
+
+    def lower(self) -> jax.stages.Lowered:
+        """A program that can be kept always goes by way of its export, so it compiles only once."""
+        sharding = jax.sharding.make_single_device_sharding(self._device)
+        operands = jax.tree.map(lambda x: x.update(sharding=sharding), self._operands)
+        if not (
+            self._cache.folder and (kept := self._cache.get("export", self._key, self._export))
+        ):
+            return self._trace(operands).lower()
+        exported, structure = jax.export.deserialize(kept), jax.tree.structure(self.layout())
+
+        def batch(env: Any, agent: Any, seed: Any, first_run: Any, state: Any) -> Piece:
+            leaves = jax.tree.leaves((env, agent, seed, first_run, state))
+            return jax.tree.unflatten(structure, exported.call(*leaves))
+
+        return jax.jit(batch, donate_argnames="state").lower(*operands)
+
+    def _trace(self, operands: Any) -> jax.stages.Traced:
+        try:
+            return _simulate_batch.trace(*operands, job=self._job)
+        except fastdyna.Unsupported as error:
+            raise InputError(f"--backend {self._job.backend}: {error}") from error
+
+    def _export(self) -> bytearray | None:
+        leaves, structure = jax.tree.flatten(self._operands)
+
+        def flat(*leaves: Array) -> list[Array]:
+            operands = jax.tree.unflatten(structure, leaves)
+            return jax.tree.leaves(_simulate_batch(*operands, job=self._job))
+
+        with suppress(ValueError, NotImplementedError):  # JAX cannot export every operation
+            exported = jax.export.export(jax.jit(flat))(*leaves)
+            # A library such as LAPACK is set up only when a call to it is lowered.
+            if b"custom_call" not in exported.mlir_module_serialized:
+                return exported.serialize()
+        return None
 
 
-def trace(
-    job: Job, env: list[Any], agent: list[Any], device: Any, state: Any = None
-) -> jax.stages.Traced:
-    """The program for a device, given the arrays of one agent and the shapes of a `state`."""
-    sharding = jax.sharding.make_single_device_sharding(device)
-
-    def placed(x: Any, *axes: int) -> jax.ShapeDtypeStruct:
-        dtype = jax.dtypes.canonicalize_dtype(x.dtype, allow_extended_dtype=True)
-        return jax.ShapeDtypeStruct((*axes, *x.shape), dtype, sharding=sharding)
-
-    agent = [placed(x, job.labels) if job.labels > 1 else x for x in agent]
-    operands = jax.tree.map(placed, (env, agent, np.uint32(0), np.uint32(0), state))
-    try:
-        return _simulate_batch.trace(*operands, job=job)
-    except fastdyna.Unsupported as error:
-        raise InputError(f"--backend {job.backend}: {error}") from error
+def _shape_of(x: Any, *axes: int) -> jax.ShapeDtypeStruct:
+    dtype = jax.dtypes.canonicalize_dtype(x.dtype, allow_extended_dtype=True)
+    return jax.ShapeDtypeStruct((*axes, *x.shape), dtype)

@@ -1,6 +1,6 @@
 """What a command does with finished results: store, draw and print them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -53,8 +53,8 @@ def store_overview(
         "settings": settings,
     }
     parts = [_read(folder / setting["folder"])[1] for setting in settings]
-    sweep_files.write(folder / sweep_files.SWEEP, f"{storage.as_json(index)}\n")
-    sweep_files.write(folder / storage.SUMMARY, f"{storage.as_json(_overview(index, parts))}\n")
+    storage.write_json(folder / sweep_files.SWEEP, index)
+    storage.write_json(folder / storage.SUMMARY, _overview(index, parts))
 
 
 def report(folder: Path, *, plots: bool, as_json: bool, comparing: Comparing | None = None) -> None:
@@ -109,7 +109,7 @@ def _report_settings(
     if plots:
         from fastdyna.analysis.figures import render_settings
 
-        _write(render_settings(overview), folder)
+        storage.write_all(folder, render_settings(overview))
 
 
 def _overview(index: dict[str, Any], parts: Sequence[Summary]) -> Summary:
@@ -161,11 +161,6 @@ def _warn(selection: Selection | None, where: str = "") -> None:
 def _draw(results: Results, summary: Summary, selection: Selection | None, folder: Path) -> None:
     from fastdyna.analysis.figures import render, render_selection  # matplotlib is slow to import
 
-    _write(render(results, summary), folder)
+    storage.write_all(folder, render(results, summary))
     if selection:
-        _write(render_selection(selection), folder)
-
-
-def _write(files: Iterable[tuple[str, bytes]], folder: Path) -> None:
-    for name, content in files:
-        sweep_files.write(folder / name, content)
+        storage.write_all(folder, render_selection(selection))

@@ -5,12 +5,11 @@ devices each work through their own share of the batches.
 """
 
 import platform
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from importlib.metadata import version
 from itertools import chain, repeat
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 from jaxtyping import PyTree
@@ -23,12 +22,9 @@ from fastdyna.experiments.batches import Worker
 from fastdyna.experiments.checkpoints import Checkpoints, digest
 from fastdyna.experiments.identity import identity
 from fastdyna.experiments.plan import Plan, make_plans
+from fastdyna.experiments.program_cache import ProgramCache
 from fastdyna.experiments.progress import Display
-from fastdyna.experiments.records import Rows, Table
-
-PACKAGES = ("fastdyna", "jax", "jaxlib", "equinox", "optax", "numpy")
-
-Outcome = TypeVar("Outcome")
+from fastdyna.experiments.records import Table
 
 
 def run_experiment(
@@ -39,16 +35,18 @@ def run_experiment(
     checkpoints: Path | None = None,
     first_run: int = 0,
     save_at_end: bool = True,
+    keep_programs: bool = False,
 ) -> Results:
     """Simulate every agent of a resolved config, in the runs from `first_run` on.
 
     The same call with the same folder of `checkpoints` goes on where the last one stopped.
     Different calls may share a folder. A caller that stores the results at once can do without
-    the last checkpoint, `save_at_end`.
+    the last checkpoint, `save_at_end`. `keep_programs` uses the cache of programs, which is safe
+    only if nothing in this process has altered the package.
     """
     env = fastdyna.make_env(**config["env"])
     saved = _open(checkpoints, config, backend, first_run, "episodes")
-    agents = _run(env, config, backend, display, saved, first_run, None, records.as_results)
+    agents = _run(env, config, backend, display, saved, first_run, None, keep_programs)
     if save_at_end:
         saved.save()
     return Results(config, agents, list(getattr(env, "layout", None) or ()), _provenance())
@@ -61,11 +59,12 @@ def score_experiment(
     display: Display | None = None,
     checkpoints: Path | None = None,
     first_run: int = 0,
+    keep_programs: bool = False,
 ) -> dict[str, Scores]:
     """Like `run_experiment`, but records only the evaluated episodes and keeps only the scores."""
     env, window = fastdyna.make_env(**config["env"]), config["eval_episodes"]
     saved = _open(checkpoints, config, backend, first_run, "scores")
-    scores = _run(env, config, backend, display, saved, first_run, window, records.as_scores)
+    scores = _run(env, config, backend, display, saved, first_run, window, keep_programs)
     saved.save()
     return scores
 
@@ -88,14 +87,17 @@ def _run(
     checkpoints: Checkpoints,
     first_run: int,
     window: int | None,
-    outcome: Callable[[Rows, str, float], Outcome],
-) -> dict[str, Outcome]:
+    keep_programs: bool,
+) -> dict[str, Any]:
+    """By label, the `Scores` of a `window` of episodes, or with none, the `AgentResults`."""
+    outcome = records.as_scores if window else records.as_results
     display = display if display and cluster.is_leader() else Display(quiet=True)
     tables = checkpoints.tables
     if done := sum(int(table.done.sum()) for table in tables.values()):
         display.note(f"resuming: {done:,} of {len(tables) * config['runs']:,} runs are done")
 
-    plans = make_plans(env, config, backend, window, display)
+    cache = ProgramCache.open(config) if keep_programs else ProgramCache()
+    plans = make_plans(env, config, backend, window, cache, display)
     for plan in plans:
         if reason := plan.group.layout.fallback:
             display.note(f"{_title(plan.group.labels)} runs on the scan back end: {reason}")
@@ -179,8 +181,8 @@ def _describe(title: str, outcomes: list[Any]) -> str:
 
 
 def _provenance() -> dict[str, Any]:
-    versions = {"python": platform.python_version()} | {name: version(name) for name in PACKAGES}
     kind = jax.local_devices()[0].device_kind
     device = f"cpu ({platform.machine()}, {machine.cores()} cores)" if kind == "cpu" else kind
     count = jax.device_count()
-    return {"versions": versions, "device": f"{count} × {device}" if count > 1 else device}
+    device = f"{count} × {device}" if count > 1 else device
+    return {"versions": machine.versions(), "device": device}

@@ -48,16 +48,13 @@ _MISREAD = re.compile(
 
 def save(results: Results, summary: Summary, folder: Path) -> None:
     """Store an experiment. The summary comes last, so a folder that has one is complete."""
-    folder.mkdir(parents=True, exist_ok=True)
     with atomic_write(folder / EPISODES) as file:
         np.savez(file, **_arrays(results))
     trained = {label: x.generators for label, x in results.agents.items() if x.generators}
     if trained:
         write_archive(folder / GENERATORS, GENERATORS_VERSION, trained)
-    with atomic_write(folder / RUNS) as file:
-        file.write(_runs_csv(results).encode())
-    with atomic_write(folder / SUMMARY) as file:
-        file.write(f"{as_json(summary)}\n".encode())
+    write(folder / RUNS, _runs_csv(results))
+    write_json(folder / SUMMARY, summary)
 
 
 def load(folder: Path) -> Results:
@@ -107,6 +104,7 @@ def as_json(summary: Summary) -> str:
 def atomic_write(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` only once it is complete."""
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    path.parent.mkdir(parents=True, exist_ok=True)
     try:
         with partial.open("wb") as file:
             yield file
@@ -120,12 +118,32 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
         partial.unlink(missing_ok=True)
 
 
+def write(path: Path, content: str | bytes) -> None:
+    with atomic_write(path) as file:
+        file.write(content.encode() if isinstance(content, str) else content)
+
+
+def write_all(folder: Path, files: Iterable[tuple[str, bytes]]) -> None:
+    for name, content in files:
+        write(folder / name, content)
+
+
+def write_json(path: Path, data: dict[str, Any]) -> None:
+    write(path, f"{as_json(data)}\n")
+
+
+def read_json(path: Path, version: int) -> dict[str, Any]:
+    with reading(path):
+        data = json.loads(path.read_bytes())
+        _check_version(path, data["format_version"], version)
+    return data
+
+
 def write_archive(path: Path, version: int, parts: Parts) -> None:
     """An .npz file with the arrays `PART/NAME`, and a JSON `header` that lists them."""
     header = {"format_version": version, "parts": {part: list(x) for part, x in parts.items()}}
     arrays: dict[str, Any] = {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)}
     arrays |= {f"{part}/{name}": x for part, named in parts.items() for name, x in named.items()}
-    path.parent.mkdir(parents=True, exist_ok=True)
     with atomic_write(path) as file:
         np.savez(file, **arrays)
 
@@ -185,10 +203,8 @@ def _as_text(cell: Any) -> Any:
 
 
 def _read_summary(folder: Path) -> Summary:
-    path = folder / SUMMARY
-    with reading(path):
-        summary = json.loads(path.read_bytes())
-        _check_version(path, summary["format_version"], FORMAT_VERSION)
+    summary = read_json(folder / SUMMARY, FORMAT_VERSION)
+    with reading(folder / SUMMARY):
         _check_config(summary["config"])
     return summary
 

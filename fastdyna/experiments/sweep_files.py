@@ -1,13 +1,11 @@
 """What a sweep stores beside the results of its winners."""
 
-import json
 from pathlib import Path
 from typing import Any
 
 import tomli_w
 
 from fastdyna.analysis.selection import FORMAT_VERSION, Selection
-from fastdyna.errors import InputError
 from fastdyna.experiments import storage
 
 SWEEP = "sweep.json"
@@ -19,9 +17,9 @@ def save(selection: Selection, winners: dict[str, Any], folder: Path) -> None:
     heading = (
         "# The winners of a sweep. `fastdyna run` with this file repeats their fresh runs.\n\n"
     )
-    write(folder / WINNERS, heading + tomli_w.dumps(winners, multiline_strings=True))
-    write(folder / TABLE, _table(selection))
-    write(folder / SWEEP, f"{storage.as_json(selection)}\n")
+    storage.write(folder / WINNERS, heading + tomli_w.dumps(winners, multiline_strings=True))
+    storage.write(folder / TABLE, _table(selection))
+    storage.write_json(folder / SWEEP, selection)
 
 
 def load(folder: Path) -> dict[str, Any] | None:
@@ -29,20 +27,7 @@ def load(folder: Path) -> dict[str, Any] | None:
     path = folder / SWEEP
     if not path.exists():
         return None
-    with storage.reading(path):
-        sweep = json.loads(path.read_bytes())
-        version = sweep["format_version"]
-    if version != FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format {version!r}, but this fastdyna reads format {FORMAT_VERSION}"
-        )
-    return sweep
-
-
-def write(path: Path, content: str | bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with storage.atomic_write(path) as file:
-        file.write(content.encode() if isinstance(content, str) else content)
+    return storage.read_json(path, FORMAT_VERSION)
 
 
 def _table(selection: Selection) -> str:

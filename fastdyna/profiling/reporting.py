@@ -16,19 +16,12 @@ def ensure_unused(folder: Path) -> None:
 
 
 def publish(profile: Profile, folder: Path, *, plots: bool, as_json: bool) -> None:
-    text = storage.as_json(profile)
-    _write(folder / FILE, f"{text}\n".encode())
+    storage.write_json(folder / FILE, profile)
     if as_json:
-        print(text, flush=True)
+        print(storage.as_json(profile), flush=True)
     else:
         show(profile_tables(profile))
     if plots:
         from fastdyna.analysis.figures import render_profile  # matplotlib is slow to import
 
-        for name, content in render_profile(profile):
-            _write(folder / name, content)
-
-
-def _write(path: Path, content: bytes) -> None:
-    with storage.atomic_write(path) as file:
-        file.write(content)
+        storage.write_all(folder, render_profile(profile))

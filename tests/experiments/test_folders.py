@@ -50,3 +50,10 @@ def test_a_damaged_claim_is_named(tmp_path):
     damaged = pytest.raises(InputError, match=r"experiment\.json is damaged")
     with damaged, folders.claim(tmp_path, CONFIG):
         pass
+
+
+def test_resuming_under_another_version_is_pointed_out(tmp_path, monkeypatch, capsys):
+    for version, warned in ("1.0", False), ("1.0", False), ("1.1", True):
+        monkeypatch.setattr("fastdyna.experiments.machine.versions", {"jax": version}.copy)
+        with folders.claim(tmp_path, CONFIG):
+            assert ("was started with jax 1.0" in capsys.readouterr().err) == warned

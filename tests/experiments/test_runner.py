@@ -90,7 +90,7 @@ def test_a_back_end_that_cannot_be_had_is_bad_input(monkeypatch):
 def test_an_agent_too_large_for_the_device_is_refused(monkeypatch):
     small = config(null_model={})
     monkeypatch.setattr(plan, "device_memory_bytes", lambda: 100)
-    monkeypatch.setattr(programs.Draft, "compile", None)
+    monkeypatch.setattr(programs.Source, "lower", None)
     with pytest.raises(InputError, match=r"one run of null_model needs .* GB.*lower"):
         run_experiment(small)
 

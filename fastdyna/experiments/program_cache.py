@@ -1,0 +1,129 @@
+"""Keeps traced programs between commands. JAX's own cache spares only their compilation.
+
+An entry is known by all that goes into tracing, so where that cannot be listed, nothing is kept.
+It holds no machine code: JAX's cache answers for the processor and for XLA's flags.
+"""
+
+import hashlib
+import os
+import pickle
+import platform
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, TypeVar
+
+import jax
+import psutil
+
+from fastdyna.experiments import machine, storage
+from fastdyna.settings import is_import_path
+
+MAX_BYTES = 2**30
+TRACED_PACKAGES = ("fastdyna", "jax", "equinox", "optax", "chex")
+_VARIABLES = ("XLA_", "JAX_", "EQX_")
+_CHECKSUM_BYTES = 32
+
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class ProgramCache:
+    """With no folder it keeps nothing. Whatever goes wrong with an entry, it is made afresh."""
+
+    folder: Path | None = None
+    circumstances: str = ""
+
+    @staticmethod
+    def open(config: dict[str, Any]) -> "ProgramCache":
+        """The cache for an experiment, inside JAX's, and off if that is."""
+        parent = jax.config.values["jax_compilation_cache_dir"]
+        kinds = [table["kind"] for table in config["agents"].values()]
+        if (
+            not (parent and jax.config.values["jax_enable_compilation_cache"])
+            or "://" in parent
+            # A user's code may read or change anything.
+            or any(map(is_import_path, [config["env"]["name"], *kinds]))
+            # Lowering for a GPU also sets up the libraries that its programs call.
+            or jax.default_backend() != "cpu"
+            or not (sources := _sources())
+        ):
+            return ProgramCache()
+        trim(folder := Path(parent) / "fastdyna")
+        return ProgramCache(folder, _digest((sources, _setup())))
+
+    def get(self, what: str, key: Any, make: Callable[[], Value]) -> Value:
+        """What `make` gives, now or in an earlier process that had the same `key`."""
+        path = None
+        with suppress(Exception):
+            if self.folder:
+                path = self.folder / f"{what}-{_digest((self.circumstances, key))}"
+                return _read(path)
+        value = make()
+        with suppress(Exception):
+            # Tracing imports modules, which may have been edited since the cache was opened.
+            if path and _sources(["fastdyna"]):
+                body = pickle.dumps(value)
+                storage.write(path, _checksum(path, body) + body)
+        return value
+
+
+def _read(path: Path) -> Any:
+    content = path.read_bytes()
+    checksum, body = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
+    if checksum != _checksum(path, body):
+        raise ValueError(f"{path} is damaged")
+    with suppress(OSError):
+        os.utime(path)
+    return pickle.loads(body)
+
+
+def trim(folder: Path) -> None:
+    """Deletes the files that were used longest ago, until the rest fit in `MAX_BYTES`."""
+    with suppress(OSError):  # another process may be doing the same
+        files = sorted(_files(folder), key=lambda file: -max(file[1].st_atime, file[1].st_mtime))
+        size = 0
+        for path, status in files:
+            size += status.st_size
+            if size > MAX_BYTES:
+                os.unlink(path)
+
+
+def _sources(packages: Iterable[str] = TRACED_PACKAGES) -> list[Any] | None:
+    """A stamp of each source file, or None if this process may have imported an older one."""
+    specs = filter(None, map(find_spec, packages))
+    folders = [folder for spec in specs for folder in spec.submodule_search_locations or ()]
+    with suppress(OSError):  # a zipped package, or one that is being changed
+        files = sorted(file for folder in folders for file in _files(folder, ".py"))
+        if max(status.st_ctime for _, status in files) < psutil.Process().create_time():
+            return [(path, x.st_size, x.st_mtime_ns, x.st_ctime_ns) for path, x in files]
+    return None
+
+
+def _files(folder: str | Path, suffix: str = "") -> Iterator[tuple[str, os.stat_result]]:
+    for entry in list(os.scandir(folder)):
+        if entry.is_dir(follow_symlinks=False):
+            if entry.name != "__pycache__":
+                yield from _files(entry.path, suffix)
+        elif entry.name.endswith(suffix):
+            yield entry.path, entry.stat()
+
+
+def _setup() -> list[Any]:
+    return [
+        *(sys.version, sys.flags.optimize, platform.machine(), machine.versions()),
+        repr(sorted(jax.config.values.items())),
+        sorted(item for item in os.environ.items() if item[0].startswith(_VARIABLES)),
+    ]
+
+
+def _digest(value: Any) -> str:
+    """Of contents. A class or function counts by its name, and a lambda raises an error."""
+    return hashlib.sha256(pickle.dumps(value)).hexdigest()
+
+
+def _checksum(path: Path, body: bytes) -> bytes:
+    return hashlib.sha256(path.name.encode() + body).digest()
