@@ -127,6 +127,6 @@ def _differences(scores: dict[str, np.ndarray]) -> dict[Comparison, Interval]:
         parts = [part for part in testable if part.statistic == statistic]
         first = [scores[part.first] for part in parts]
         second = [scores[part.second] for part in parts]
-        rows = np.transpose(difference(first, second, statistic, axis=1)).tolist()
-        gaps |= {part: Interval(*row) for part, row in zip(parts, rows, strict=True)}
+        rows = difference(first, second, statistic, axis=1).by_point()
+        gaps |= {part: Interval(**row) for part, row in zip(parts, rows, strict=True)}
     return gaps

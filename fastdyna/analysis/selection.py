@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from fastdyna.analysis.statistics import Interval, interval
+from fastdyna.analysis.statistics import interval
 from fastdyna.measures import MEASURES
 
 FORMAT_VERSION = 1
@@ -32,17 +32,17 @@ def select(
     measure, statistic = config["sweep"]["measure"], config["sweep"]["statistic"]
     agents = {}
     for label, tried in trials.items():
-        estimates = np.transpose(interval([trial.scores for trial in tried], statistic, axis=1))
+        estimates = interval([trial.scores for trial in tried], statistic, axis=1)
         rows = [
             {
                 "values": trial.values,
-                "score": Interval(*estimate)._asdict(),
+                "score": estimate,
                 "diverged": trial.failed,
                 "steps": trial.steps,
                 "run_seconds": trial.run_seconds,
                 "per_run": trial.scores.tolist(),
             }
-            for trial, estimate in zip(tried, estimates.tolist(), strict=True)
+            for trial, estimate in zip(tried, estimates.by_point(), strict=True)
         ]
         best = ranked(rows, measure)[0]["values"]
         agents[label] = {

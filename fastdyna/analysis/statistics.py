@@ -5,11 +5,11 @@ One matrix of weights, with a row per resample, therefore serves every point of 
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from numpy.typing import ArrayLike
 
 STATISTICS = {"mean": "Mean", "iqm": "IQM", "median": "Median"}
@@ -19,6 +19,9 @@ RESAMPLES = 100_000
 _WEIGHTS_PER_CHUNK = 2**22
 _POINTS_PER_PASS = 2048
 _POINTS_PER_PRODUCT = 64
+_WEIGHTS_IN_CACHE = 2**15
+
+Drawn = Int[np.ndarray, "resamples drawn"]
 
 
 class Interval(NamedTuple):
@@ -27,6 +30,10 @@ class Interval(NamedTuple):
     value: Any
     low: Any
     high: Any
+
+    def by_point(self) -> list[dict[str, float]]:
+        """An interval with one axis of points, as plain data."""
+        return [dict(zip(self._fields, row, strict=True)) for row in np.transpose(self).tolist()]
 
 
 def interval(
@@ -41,7 +48,13 @@ def interval(
 
     For scores with several axes, `axis` names that of the runs and the intervals are pointwise.
     """
-    return _bootstrap([_sorted_runs(scores, axis)], statistic, resamples, seed)
+    return _bootstrap([_sorted_runs(scores, axis)], [statistic], resamples, seed)[0]
+
+
+def intervals(scores: ArrayLike, statistics: Collection[str], axis: int) -> dict[str, Interval]:
+    """The `interval` of each of several statistics, which share the work of resampling."""
+    estimates = _bootstrap([_sorted_runs(scores, axis)], list(statistics), RESAMPLES, 0)
+    return dict(zip(statistics, estimates, strict=True))
 
 
 def difference(
@@ -55,33 +68,42 @@ def difference(
 ) -> Interval:
     """The statistic of `first` minus that of `second`, each resampled independently."""
     # All three statistics are symmetric, so subtracting one is adding that of the negated scores.
-    groups = [_sorted_runs(first, axis), -_sorted_runs(second, axis)]
-    if groups[0].shape[:-1] != groups[1].shape[:-1]:
-        shapes = f"{np.shape(first)} and {np.shape(second)}"
-        raise ValueError(f"scores of shapes {shapes} may differ only in their number of runs")
-    return _bootstrap(groups, statistic, resamples, seed)
+    ours, theirs = _sorted_pair(first, second, axis)
+    return _bootstrap([ours, -theirs], [statistic], resamples, seed)[0]
 
 
 def probability_of_improvement(
-    first: ArrayLike, second: ArrayLike, *, resamples: int = RESAMPLES, seed: int = 0
+    first: ArrayLike,
+    second: ArrayLike,
+    *,
+    axis: int | None = None,
+    resamples: int = RESAMPLES,
+    seed: int = 0,
 ) -> Interval:
     """The chance that a run of `first` scores higher than a run of `second`. A tie counts half.
 
     Where lower is better, as for an error, swap the two.
     """
-    ours, theirs = _sorted_runs(first, None), _sorted_runs(second, None)
-    below, up_to = np.searchsorted(theirs, ours, "left"), np.searchsorted(theirs, ours, "right")
+    ours, theirs = _sorted_pair(first, second, axis)
+    points, sizes, tail = ours.shape[:-1], [ours.shape[-1], theirs.shape[-1]], _tail(resamples)
+    # For each of our runs, how many of theirs are below it, and how many are not above.
+    ranks = [
+        [np.searchsorted(theirs[point], ours[point], side) for side in ("left", "right")]
+        for point in np.ndindex(points)
+    ]
 
-    def chance(weights: Float[np.ndarray, "rows all_runs"]) -> Float[np.ndarray, " rows"]:
-        beaten = np.pad(weights[:, len(ours) :].cumsum(axis=1), ((0, 0), (1, 0)))
-        return (weights[:, : len(ours)] * (beaten[:, below] + beaten[:, up_to])).sum(axis=1) / 2
+    def chances(drawn: list[np.ndarray]) -> Float[np.ndarray, "points rows"]:
+        own = _counts(drawn[0], sizes[0]).T.astype(np.float64, order="C")
+        beaten = _counts(drawn[1] + 1, sizes[1] + 1).cumsum(axis=1).T.astype(np.float64, order="C")
+        wins = [np.einsum("ij,ij->j", own, beaten[below] + beaten[up_to]) for below, up_to in ranks]
+        return np.array(wins) / (2 * math.prod(sizes))
 
-    chunks = _weight_chunks("mean", [len(ours), len(theirs)], resamples, seed)
-    tail = _tail(resamples)
-    # Rounding drops the error of summed weights, so that certainty is exactly 0 or 1.
-    resampled = np.sort(np.concatenate([chance(chunk) for chunk in chunks])).round(12)
-    value = (below + up_to).mean() / (2 * len(theirs))
-    return Interval(value, resampled[tail - 1], resampled[-tail])
+    tails = np.empty((len(ranks), 0))
+    for chunk in _draws(sizes, resamples, seed):
+        resampled = [chances([drawn[rows] for drawn in chunk]) for rows in _in_cache(chunk[0])]
+        tails = _extremes(np.hstack([tails, *resampled]), tail)
+    value = np.mean(ranks, axis=(1, 2)) / sizes[1]
+    return Interval(*np.vstack([value, _inner_ends(tails, tail)]).reshape(3, *points))
 
 
 def _tail(resamples: int) -> int:
@@ -107,6 +129,14 @@ def _sorted_runs(scores: ArrayLike, axis: int | None) -> Float[np.ndarray, "*poi
     return np.sort(np.moveaxis(scores, axis or 0, -1))
 
 
+def _sorted_pair(first: ArrayLike, second: ArrayLike, axis: int | None) -> list[np.ndarray]:
+    ours, theirs = _sorted_runs(first, axis), _sorted_runs(second, axis)
+    if ours.shape[:-1] != theirs.shape[:-1]:
+        shapes = f"{np.shape(first)} and {np.shape(second)}"
+        raise ValueError(f"scores of shapes {shapes} may differ only in their number of runs")
+    return [ours, theirs]
+
+
 def _rank_weights(statistic: str, runs: int) -> Float[np.ndarray, " runs"]:
     """What each sorted score counts for. The three differ in how many they trim from each end."""
     trimmed = {"mean": 0, "iqm": runs // 4, "median": (runs - 1) // 2}
@@ -116,27 +146,38 @@ def _rank_weights(statistic: str, runs: int) -> Float[np.ndarray, " runs"]:
     return np.pad(np.full(kept, 1 / kept), trimmed[statistic])
 
 
-def _resample_weights(
-    rng: np.random.Generator, statistic: str, runs: int, resamples: int
-) -> Float[np.ndarray, "resamples runs"]:
-    """What each sorted score counts for in the statistic of each resample."""
-    drawn = rng.integers(runs, size=(resamples, runs), dtype=np.int32)
-    drawn.sort()
-    by_rank = _rank_weights(statistic, runs)
-    kept = np.flatnonzero(by_rank)
-    cells = drawn[:, kept[0] : kept[-1] + 1] + runs * np.arange(resamples)[:, None]
-    counts = np.bincount(cells.ravel(), minlength=drawn.size)
-    return counts.reshape(drawn.shape) / len(kept)
-
-
-def _weight_chunks(
-    statistic: str, sizes: Sequence[int], resamples: int, seed: int
-) -> Iterator[Float[np.ndarray, "chunk all_runs"]]:
+def _draws(sizes: Sequence[int], resamples: int, seed: int) -> Iterator[list[Drawn]]:
+    """In chunks, for each group of runs, the ranks of those in each resample."""
     rng = np.random.default_rng(seed)
     chunk = max(1, _WEIGHTS_PER_CHUNK // sum(sizes))
     for done in range(0, resamples, chunk):
         rows = min(chunk, resamples - done)
-        yield np.hstack([_resample_weights(rng, statistic, runs, rows) for runs in sizes])
+        yield [rng.integers(runs, size=(rows, runs), dtype=np.int32) for runs in sizes]
+
+
+def _in_cache(drawn: Drawn) -> list[slice]:
+    """Parts so small that their temporary arrays stay in the processor's cache."""
+    rows = max(8, _WEIGHTS_IN_CACHE // drawn.shape[1])
+    return [slice(start, start + rows) for start in range(0, len(drawn), rows)]
+
+
+def _counts(drawn: Drawn, runs: int) -> Int[np.ndarray, "resamples runs"]:
+    cells = drawn + runs * np.arange(len(drawn))[:, None]
+    return np.bincount(cells.ravel(), minlength=len(drawn) * runs).reshape(-1, runs)
+
+
+def _weights(chunk: list[Drawn], statistic: str, dtype: Any) -> Float[np.ndarray, "rows all_runs"]:
+    """What each sorted score counts for in each resample, whose ranks are sorted if need be."""
+    sizes = [drawn.shape[1] for drawn in chunk]
+    weights = np.empty((len(chunk[0]), sum(sizes)), dtype)
+    for drawn, part in zip(
+        chunk, np.split(weights, np.cumsum(sizes[:-1], dtype=int), 1), strict=True
+    ):
+        kept = np.flatnonzero(_rank_weights(statistic, runs := drawn.shape[1]))
+        for rows in _in_cache(drawn):
+            counts = _counts(drawn[rows, kept[0] : kept[-1] + 1], runs)
+            np.divide(counts, len(kept), out=part[rows])
+    return weights
 
 
 def _extremes(values: Float[np.ndarray, "points values"], count: int) -> np.ndarray:
@@ -149,32 +190,47 @@ def _extremes(values: Float[np.ndarray, "points values"], count: int) -> np.ndar
     return np.hstack([values[:, :count], values[:, -count:]])
 
 
+def _inner_ends(tails: Float[np.ndarray, "points values"], tail: int) -> np.ndarray:
+    """The `tail`-th least and greatest of each row of `_extremes`."""
+    return np.stack([tails[:, :tail].max(axis=1), tails[:, -tail:].min(axis=1)])
+
+
 def _percentiles(
-    scores: Float[np.ndarray, "points all_runs"], chunks: Iterator[np.ndarray], tail: int
-) -> Float[np.ndarray, "2 points"]:
-    """The `tail`-th least and greatest resampled statistic. Only the tails are ever kept."""
+    scores: Float[np.ndarray, "points all_runs"],
+    statistics: list[str],
+    chunks: Iterator[list[Drawn]],
+    tail: int,
+) -> Float[np.ndarray, "statistics 2 points"]:
+    """The `tail`-th least and greatest resampled statistics. Only the tails are ever kept."""
     blocks = np.array_split(scores, math.ceil(len(scores) / _POINTS_PER_PRODUCT))
-    tails = [block[:, :0] for block in blocks]
+    tails = {statistic: [block[:, :0] for block in blocks] for statistic in statistics}
     for chunk in chunks:
-        weights = chunk.T.astype(scores.dtype, copy=False)
-        for i, block in enumerate(blocks):
-            tails[i] = _extremes(np.hstack([tails[i], _extremes(block @ weights, tail)]), tail)
-    ordered = np.vstack(tails)
-    return np.stack([ordered[:, :tail].max(axis=1), ordered[:, -tail:].min(axis=1)])
+        if statistics != ["mean"]:
+            for drawn in chunk:
+                drawn.sort()
+        for statistic, kept in tails.items():
+            weights = _weights(chunk, statistic, scores.dtype).T
+            for i, block in enumerate(blocks):
+                kept[i] = _extremes(np.hstack([kept[i], _extremes(block @ weights, tail)]), tail)
+    return np.array([_inner_ends(np.vstack(kept), tail) for kept in tails.values()])
 
 
-def _bootstrap(groups: list[np.ndarray], statistic: str, resamples: int, seed: int) -> Interval:
-    """The interval of a sum of statistics, one for each group of ordered scores."""
+def _bootstrap(
+    groups: list[np.ndarray], statistics: list[str], resamples: int, seed: int
+) -> list[Interval]:
+    """For each statistic, the interval of its sum over the groups of ordered scores."""
     sizes = [group.shape[-1] for group in groups]
     scores = np.concatenate(groups, axis=-1).reshape(-1, sum(sizes))
-    value = scores @ np.concatenate([_rank_weights(statistic, runs) for runs in sizes])
-    tail = _tail(resamples)
+    values = [
+        [scores @ np.concatenate([_rank_weights(statistic, runs) for runs in sizes])]
+        for statistic in statistics
+    ]
     ends = [
-        _percentiles(part, _weight_chunks(statistic, sizes, resamples, seed), tail)
+        _percentiles(part, statistics, _draws(sizes, resamples, seed), _tail(resamples))
         for part in np.array_split(scores, math.ceil(len(scores) / _POINTS_PER_PASS))
     ]
-    estimates = np.vstack([value, np.hstack(ends)]).reshape(3, *groups[0].shape[:-1])
+    estimates = np.hstack([values, np.dstack(ends)]).reshape(-1, 3, *groups[0].shape[:-1])
     # Rounding must not give equal scores an interval of some width, or one that misses them.
     least = sum(group.min(axis=-1) for group in groups)
     greatest = sum(group.max(axis=-1) for group in groups)
-    return Interval(*np.clip(estimates, least, greatest))
+    return [Interval(*each) for each in np.clip(estimates, least, greatest)]

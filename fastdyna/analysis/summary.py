@@ -8,7 +8,7 @@ from fastdyna.analysis.claims import judge_claims, published_figures, thesis_lab
 from fastdyna.analysis.results import Results
 from fastdyna.analysis.scores import run_scores
 from fastdyna.analysis.selection import Selection
-from fastdyna.analysis.statistics import STATISTICS, Interval, interval
+from fastdyna.analysis.statistics import STATISTICS, intervals
 from fastdyna.measures import measures_of
 
 FORMAT_VERSION = 1
@@ -60,11 +60,6 @@ def summarize(results: Results, selection: Selection | None = None) -> Summary:
 
 def _estimates(scores: dict[str, np.ndarray]) -> dict[str, dict[str, Any]]:
     """By label, the interval of each statistic. All agents share the resamples."""
-    rows = {
-        statistic: np.transpose(interval(list(scores.values()), statistic, axis=1)).tolist()
-        for statistic in STATISTICS
-    }
-    return {
-        label: {statistic: Interval(*rows[statistic][i])._asdict() for statistic in STATISTICS}
-        for i, label in enumerate(scores)
-    }
+    every = intervals(list(scores.values()), STATISTICS, axis=1)
+    rows = {statistic: estimate.by_point() for statistic, estimate in every.items()}
+    return {label: {name: rows[name][i] for name in rows} for i, label in enumerate(scores)}

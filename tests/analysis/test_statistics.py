@@ -5,6 +5,7 @@ import pytest
 import scipy.stats
 
 from fastdyna.analysis import difference, interval, probability_of_improvement
+from fastdyna.analysis.statistics import intervals
 
 REFERENCES = {
     "mean": np.mean,
@@ -115,3 +116,12 @@ def test_probability_of_improvement_agrees_with_mann_whitney_and_a_plain_bootstr
     ours, theirs = rng.choice(first, (10_000, 30, 1)), rng.choice(second, (10_000, 1, 20))
     chances = (np.sign(ours - theirs).mean(axis=(1, 2)) + 1) / 2
     assert [low, high] == pytest.approx(np.quantile(chances, [0.025, 0.975]), abs=0.01)
+
+
+def test_sharing_resamples_changes_no_interval():
+    first, second = skewed(3, 9).round(1), skewed(3, 6).round(1)
+    for statistic, together in intervals(first, REFERENCES, axis=1).items():
+        np.testing.assert_array_equal(together, interval(first, statistic, axis=1))
+    chances = probability_of_improvement(first, second, axis=1).by_point()
+    pairs = zip(first, second, strict=True)
+    assert chances == [probability_of_improvement(*pair)._asdict() for pair in pairs]

@@ -10,7 +10,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from fastdyna.analysis.figures.style import Look, axis_limit, figure_with_legend, looks
 from fastdyna.analysis.results import Results
-from fastdyna.analysis.statistics import STATISTICS, interval
+from fastdyna.analysis.statistics import STATISTICS, intervals
 
 LEARNED_KINDS = ("synthdyna_prime", "synthdyna")
 """In the order of the thesis's chapters, each of which adds one to the figure before it."""
@@ -33,7 +33,7 @@ def learning_curve(results: Results) -> Figure:
         label: np.add.reduceat(agent.errors, starts, axis=1) / sizes
         for label, agent in results.agents.items()
     }
-    bands = bands_of(binned, "mean")
+    bands = bands_of(binned, "mean")["mean"]
     agents = looks(results.config)
     typical = {label: float(np.median(band[0])) for label, band in bands.items()}
     limit = axis_limit(typical.values())
@@ -81,7 +81,7 @@ def switches(results: Results) -> Iterator[tuple[str, Figure]]:
         return
     episodes = np.unique(np.concatenate(list(windows.values())))
     errors = {label: agent.errors[:, episodes] for label, agent in results.agents.items()}
-    bands = {statistic: bands_of(errors, statistic) for statistic in ("mean", "iqm")}
+    bands = bands_of(errors, "mean", "iqm")
     for chapter, agents in _chapters(results):
         figure = figure_with_legend(4.4, agents)
         grid = figure.subplots(len(bands), len(windows), sharex="col", sharey=True, squeeze=False)
@@ -114,10 +114,13 @@ def _chapters(results: Results) -> Iterator[tuple[str, dict[str, Look]]]:
             earlier |= new
 
 
-def bands_of(curves: dict[str, np.ndarray], statistic: str) -> Bands:
-    # All agents in one call share the resamples; single precision is twice as fast.
-    estimates = interval(np.array(list(curves.values()), np.float32), statistic, axis=1)
-    return dict(zip(curves, np.stack(estimates, axis=1), strict=True))
+def bands_of(curves: dict[str, np.ndarray], *statistics: str) -> dict[str, Bands]:
+    # All in one call share the resamples; single precision is twice as fast.
+    estimates = intervals(np.array(list(curves.values()), np.float32), statistics, axis=1)
+    return {
+        statistic: dict(zip(curves, np.stack(estimate, axis=1), strict=True))
+        for statistic, estimate in estimates.items()
+    }
 
 
 def draw_bands(panel: Axes, episodes: np.ndarray, bands: Bands, agents: dict[str, Look]) -> None:

@@ -67,7 +67,7 @@ def _curves(
     agents = looks(results.config)
     figure = figure_with_legend(2.9, agents)
     panel = figure.subplots()
-    draw_bands(panel, times, bands_of(curves, "mean"), agents)
+    draw_bands(panel, times, bands_of(curves, "mean")["mean"], agents)
     panel.set_ylabel(MEASURES[measure].title)
     for time in switch_times(results.config["env"], unit, results.config[unit]):
         panel.axvline(time, color="black", linestyle=":", linewidth=0.8)
