@@ -1,6 +1,7 @@
 """Agents that plan with their dynamics before each action, and act on what they find."""
 
 import abc
+from functools import partial
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -10,6 +11,7 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Int, PRNGKeyArray
 
 from fastdyna.arrays import as_real, read
+from fastdyna.dynamics.base import for_each_pair
 from fastdyna.errors import InputError
 from fastdyna.models.base import Context
 from fastdyna.models.with_dynamics import Knowledge, WithDynamics
@@ -21,7 +23,7 @@ from fastdyna.planners.tree_search import root_scores, tree_search
 from fastdyna.planners.value_iteration import solve_mdp
 from fastdyna.q_learning import greedy, largest
 from fastdyna.randomness import Seed, Words, seed_from, words_at
-from fastdyna.transition import Transition, is_index
+from fastdyna.transition import Transition
 
 
 class DecisionTime(WithDynamics):
@@ -70,7 +72,7 @@ class ValueIteration(DecisionTime):
         check_sizes(sweeps=self.sweeps)
 
     def start(self, context: Context, key: PRNGKeyArray) -> Array:
-        if not is_index(context.env.blank_transition().state):
+        if not context.env.has_indices:
             raise InputError(
                 "value iteration needs states that are indices,"
                 f" and {type(context.env).__name__} gives feature vectors"
@@ -78,12 +80,10 @@ class ValueIteration(DecisionTime):
         return jnp.zeros_like(context.theta)
 
     def search(self, memory: Knowledge, context: Context, state: Array) -> tuple[Array, Array]:
-        def outcomes(state: Array, action: Array) -> tuple[Array, Transition]:
-            return self.dynamics.outcomes(memory.belief, context, state, action)
-
-        pairs = jnp.indices(memory.own.shape, jnp.int32)
-        table = jax.vmap(jax.vmap(outcomes))(*pairs)
-        values = solve_mdp(*table, context.env.discount, start=memory.own, max_sweeps=self.sweeps)
+        listing = partial(self.dynamics.outcomes, memory.belief, context)
+        chances, outcomes = for_each_pair(listing, *memory.own.shape)
+        discount = context.env.discount
+        values = solve_mdp(chances, outcomes, discount, start=memory.own, max_sweeps=self.sweeps)
         scores = read(values, state)
         return values, jnp.minimum(scores, largest(scores) - self.tolerance)
 
@@ -149,7 +149,7 @@ class RandomShooting(DecisionTime):
         plan = self.optimize(*problem, seed, candidates=self.candidates, particles=self.particles)
         return memory.own, jax.nn.one_hot(plan.actions[0], actions, dtype=jnp.float32)
 
-    def optimize(self, *problem: Any, **budget: int) -> Plan:
+    def optimize(self, *problem: Any, **budget: Any) -> Plan:
         return random_shooting(*problem, **budget)
 
 
@@ -160,9 +160,9 @@ class CrossEntropy(RandomShooting):
     iterations: int = eqx.field(static=True)
     smoothing: ArrayLike = eqx.field(converter=as_real)
 
-    def optimize(self, *problem: Any, **budget: int) -> Plan:
-        rounds = {"elites": self.elites, "iterations": self.iterations}
-        return cross_entropy(*problem, **budget, **rounds, smoothing=self.smoothing)
+    def optimize(self, *problem: Any, **budget: Any) -> Plan:
+        budget |= {"elites": self.elites, "iterations": self.iterations}
+        return cross_entropy(*problem, **budget, smoothing=self.smoothing)
 
 
 def _seed_of_step(seed: Seed, context: Context) -> Seed:

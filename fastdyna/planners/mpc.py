@@ -88,6 +88,7 @@ def _values(
 ) -> Float[Array, " candidates"]:
     """All plans meet the same luck, so that the best is not merely the luckiest."""
     horizon, candidates = plans.shape[0], plans.shape[-1]
+    simulator.check(state, plans[0, ..., 0])
     start = jax.vmap(lambda: Walk.at(state), axis_size=candidates)()
 
     def add_particle(particle: Array, totals: Array) -> Array:

@@ -1,5 +1,6 @@
 """What tree search and model-predictive control need to know of a world."""
 
+import functools
 import numbers
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -8,7 +9,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
+from fastdyna.contracts import check_words
 from fastdyna.randomness import Seed, Word, Words, seed_from, words_at
+from fastdyna.transition import is_index
 
 State = Any
 """A simulator's state: any pytree of arrays."""
@@ -22,6 +25,11 @@ class Simulator(NamedTuple):
     """How many random words `step` takes."""
     value: Callable[[State], ArrayLike] = lambda state: 0.0
     """What a state is taken to be worth where a simulation stops short of the end."""
+
+    def check(self, state: State, action: Array) -> None:
+        check_sizes(0, words=self.words)
+        step = functools.partial(self.step, state, action)
+        check_words(step, self.words, "the simulator's step", "words")
 
 
 class Walk(NamedTuple):
@@ -40,7 +48,7 @@ class Walk(NamedTuple):
     def step(self, simulator: Simulator, action: Array, words: Words) -> "Walk":
         reward, state, terminal = simulator.step(self.state, action, words)
         return Walk(
-            jax.tree.map(lambda old, new: jnp.asarray(new, old.dtype), self.state, state),
+            jax.tree.map(_like, self.state, state),
             self._plus(reward),
             jnp.where(terminal, 0, self.weight * simulator.discount).astype(jnp.float32),
         )
@@ -52,6 +60,15 @@ class Walk(NamedTuple):
         # Past the end a simulator may say anything, even NaN.
         counted = jnp.where(self.weight > 0, self.weight * amount, 0)
         return self.gained + counted.astype(jnp.float32)
+
+
+def _like(old: Array, new: ArrayLike) -> Array:
+    if jnp.shape(new) != old.shape or (is_index(old) and jnp.result_type(new).kind == "f"):
+        raise TypeError(
+            f"the simulator's step turns a state of {old.dtype}{list(old.shape)}"
+            f" into one of {jnp.result_type(new)}{list(jnp.shape(new))}"
+        )
+    return jnp.asarray(new, old.dtype)
 
 
 def as_seed(key: PRNGKeyArray | Seed) -> Seed:

@@ -76,8 +76,8 @@ class Tree(NamedTuple):
             )
 
         # A loop that turns at most once. Around a `cond`, XLA might copy the arrays.
-        start = wanted & (self.top > 0), self
-        return lax.while_loop(lambda c: c[0], lambda c: (False, add(c[1])), start)[1]
+        start = (self.top > 0) & wanted, self
+        return lax.while_loop(lambda c: c[0], lambda c: (~c[0], add(c[1])), start)[1]
 
     def count_in(self, node: Node, action: Array, outcome: Array) -> Self:
         """Records one more visit, which returned `outcome`."""

@@ -14,6 +14,8 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from fastdyna.arrays import read, write
+from fastdyna.backends.choice import fused_backend, platform_of
+from fastdyna.backends.scan import Scan
 from fastdyna.planners.simulator import Simulator, State, Walk, as_seed, check_sizes, noise_at
 from fastdyna.planners.tree import Node, Tree
 from fastdyna.q_learning import greedy, largest
@@ -41,18 +43,21 @@ def tree_search(
     depth: int = 32,
     rollout_steps: int = 32,
     policy: Policy | None = None,
+    fused: bool = False,
 ) -> Tree:
     """The tree after `simulations` more rounds of selection, expansion, rollout and backup.
 
     Selection takes at most `depth` steps, and draws each anew, so outcomes count as often as
     they happen. A rollout follows `policy`, or uniform actions, for at most `rollout_steps`.
+    With `fused`, the search is a fused loop of its own, and so cannot be inside another.
     """
     check_sizes(simulations=simulations, depth=depth)
     check_sizes(0, rollout_steps=rollout_steps)
+    simulator.check(tree.state_of(0), jnp.int32(0))
     seed, actions = as_seed(key), tree.visits.shape[1]
     policy = policy or (lambda state, word: below(word, actions))
 
-    def simulate(_: Array, carry: tuple[Tree, _Path, Array]) -> tuple[Tree, _Path, Array]:
+    def simulate(carry: tuple[Tree, _Path, Array], _: None) -> tuple[Tree, _Path, Array]:
         tree, path, drawn = carry
 
         def descend(carry: tuple[Array, Node, Walk, _Path]) -> tuple[Array, Node, Walk, _Path]:
@@ -75,7 +80,9 @@ def tree_search(
         return _back_up(tree, path, length, outcome, simulator.discount), path, drawn
 
     path = _Path(*(jnp.zeros(depth, dtype) for dtype in (jnp.int32, jnp.int32, jnp.float32)))
-    return lax.fori_loop(0, simulations, simulate, (tree, path, jnp.uint32(0)))[0]
+    backend = fused_backend(platform_of(tree)) if fused else Scan()
+    start = tree, path, jnp.uint32(0)
+    return backend.loop(simulate, start, inputs=lambda _: None, length=simulations)[0]
 
 
 def upper_bounds(tree: Tree, node: Node, exploration: ArrayLike) -> Float[Array, " actions"]:

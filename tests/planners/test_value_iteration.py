@@ -5,7 +5,7 @@ import pytest
 
 import fastdyna
 from fastdyna import TMaze
-from fastdyna.planners.value_iteration import value_iteration
+from fastdyna.planners.value_iteration import solve_mdp, value_iteration
 
 FLOOR = 0.017202
 START = 2
@@ -62,3 +62,14 @@ def test_an_agent_that_knows_the_true_values_scores_the_floor():
     state = jax.jit(jax.vmap(informed))(jax.random.split(jax.random.key(0), 10))
     errors = np.asarray(fastdyna.simulate(env, agent, state=state, episodes=100_000).errors, float)
     assert errors.mean() == pytest.approx(FLOOR, abs=4 * errors.std() / errors.size**0.5)
+
+
+def test_any_table_can_be_solved_and_sweeps_go_on_from_a_start():
+    # One state: action 0 pays 1 and stays, and action 1 ends with 3 or stays with nothing.
+    chances = jnp.array([[[1.0, 0.0], [0.5, 0.5]]])
+    outcomes = fastdyna.Transition(
+        None, None, jnp.array([[1.0, 0], [3, 0]]), 0, terminal=jnp.array([[0, 0], [1, 0]], bool)
+    )
+    np.testing.assert_allclose(solve_mdp(chances, outcomes, 0.9), [[10, 6]], rtol=1e-5)
+    once = solve_mdp(chances, outcomes, 0.9, start=jnp.array([[2.0, 0]]), max_sweeps=1)
+    np.testing.assert_allclose(once, [[2.8, 2.4]], rtol=1e-6)
