@@ -24,6 +24,7 @@ from fastdyna.backends.program import (
     bodies,
     rescan,
     shape_of,
+    variables,
     while_operands,
     widened,
 )
@@ -42,6 +43,11 @@ _COMBINE = {
     "scatter-max": lax.max,
 }
 _FOLDS = {"reduce_sum": lax.add, "reduce_max": lax.max, "reduce_min": lax.min}
+_COMPARISONS = frozenset({"eq", "ge", "gt", "le", "lt", "ne"})
+_CHEAP_ON_ONE_VALUE = frozenset(
+    {"add", "and", "convert_element_type", "mul", "not", "sub"}
+    | {"shift_left", "shift_right_arithmetic", "shift_right_logical"}
+)
 _WIDE = 16  # entries in a window that is worth a loop or a branch
 _LIBRARY_SIZE = 4096  # XLA hands a reduction this large to a library
 
@@ -133,9 +139,7 @@ def apply_natively(eqn: JaxprEqn, operands: list[Any], replay: Replay) -> Sequen
     """Does an operation without XLA's runtime. `replay` does the bodies of loops and branches."""
     name = eqn.primitive.name
     if name == "scan" and _is_elementwise_on_vectors(eqn):
-        # Unrolled, XLA would redo the whole chain for each result.
-        rolled = eqn.replace(params=eqn.params | {"unroll": 1})
-        return compile_whole(functools.partial(bind, rolled))(operands)
+        return compile_whole(functools.partial(_in_passes, eqn))(operands)
     if name in operations.CONTROL:
         return _control(eqn, operands, replay)
     if name in _COMBINE:
@@ -160,6 +164,24 @@ def _is_long(eqn: JaxprEqn) -> bool:
 def _is_elementwise_on_vectors(scan: JaxprEqn) -> bool:
     names = {eqn.primitive.name for eqn in bodies(scan)[0].eqns}
     return _is_long(scan) and names <= operations.ELEMENTWISE | {"broadcast_in_dim"}
+
+
+def _in_passes(scan: JaxprEqn, operands: list[Any]) -> list[Any]:
+    """A scan that stores its carry at every turn. XLA would redo the chain for each result."""
+    (body,) = bodies(scan)
+
+    def apply(eqn: JaxprEqn, operands: list[Any]) -> Sequence[Any]:
+        stored = eqn.outvars[0] in variables(body.outputs) and not is_trivial(eqn)
+        return [pin(x) if stored else x for x in bind(eqn, operands)]
+
+    return rescan(scan, operands, lambda arguments: body(arguments, apply))
+
+
+def is_trivial(eqn: JaxprEqn) -> bool:
+    """Whether doing an operation again costs less than a trip through memory."""
+    name = eqn.primitive.name
+    cheap = name in _CHEAP_ON_ONE_VALUE and len(variables(eqn.invars)) < 2
+    return cheap or name in _COMPARISONS or name in operations.REARRANGING
 
 
 def _control(eqn: JaxprEqn, operands: list[Any], replay: Replay) -> Sequence[Any]:

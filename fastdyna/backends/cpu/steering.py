@@ -11,18 +11,8 @@ from typing import Any
 from jax.extend.core import JaxprEqn, Var
 
 from fastdyna.backends import operations
-from fastdyna.backends.cpu.native import RANDOM, apply_natively, pin
-from fastdyna.backends.program import (
-    Program,
-    is_write,
-    variables,
-)
-
-_COMPARISONS = frozenset({"eq", "ge", "gt", "le", "lt", "ne"})
-_CHEAP_ON_ONE_VALUE = frozenset(
-    {"add", "and", "convert_element_type", "mul", "not", "sub"}
-    | {"shift_left", "shift_right_arithmetic", "shift_right_logical"}
-)
+from fastdyna.backends.cpu.native import RANDOM, apply_natively, is_trivial, pin
+from fastdyna.backends.program import Program, is_write, variables
 
 
 def replay_steered(program: Program, arguments: list[Any]) -> list[Any]:
@@ -73,7 +63,7 @@ def _worth_pinning(program: Program, overwritten: set[Var]) -> set[Var]:
             needed_by = {eqn}
         elif is_write(eqn) or name in operations.CONTROL | RANDOM:
             needed_by = {eqn}
-        elif _is_trivial(eqn):
+        elif is_trivial(eqn):
             indices.update(operands if is_index else ())
         elif (len(needed_by) > 1 or is_index) and _is_small(eqn.outvars[0]):
             pinned.update(eqn.outvars)
@@ -83,10 +73,3 @@ def _worth_pinning(program: Program, overwritten: set[Var]) -> set[Var]:
         for var in operands:
             fusions[var] |= needed_by
     return pinned
-
-
-def _is_trivial(eqn: JaxprEqn) -> bool:
-    """Whether doing an operation again costs less than a trip through memory."""
-    name = eqn.primitive.name
-    cheap = name in _CHEAP_ON_ONE_VALUE and len(variables(eqn.invars)) < 2
-    return cheap or name in _COMPARISONS or name in operations.REARRANGING
