@@ -21,8 +21,7 @@ from fastdyna.backends.cpu.steering import replay_steered
 from fastdyna.backends.fused import Fused, Loop
 from fastdyna.backends.program import trace
 
-# Sizes of a matrix product, in multiplications.
-_WORTH_OWN_KERNEL, _WORTH_THREADS = 2**17, 2**20
+_WORTH_THREADS = 2**20  # multiplications in a matrix product
 
 
 class FusedCpu(Fused):
@@ -42,11 +41,12 @@ class FusedCpu(Fused):
         leaves = jax.tree.leaves(carry)
         changed = [i for i, var in enumerate(program.inputs) if program.outputs[i] is not var]
         program = dataclasses.replace(program, outputs=[program.outputs[i] for i in changed])
-        size = largest_product(program)
-        if obstacle(program, nested=True) or size > _WORTH_THREADS or not changed:
+        if (
+            not changed
+            or obstacle(program, nested=True)
+            or largest_product(program) > _WORTH_THREADS
+        ):
             results = program(leaves)
-        elif size > _WORTH_OWN_KERNEL:
-            results = replay_natively(program, leaves)
         else:
             results = compile_whole(lambda leaves: replay_natively(program, leaves))(leaves)
         for i, leaf in zip(changed, results, strict=True):
