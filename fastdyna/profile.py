@@ -4,8 +4,7 @@ import argparse
 from pathlib import Path
 
 from fastdyna.cli import command, launch
-from fastdyna.errors import InputError
-from fastdyna.experiments.options import BACKENDS, add_config, add_output, items
+from fastdyna.experiments.options import BACKENDS, SHORTCUTS, add_config, add_output, items
 from fastdyna.profiling.cases import AGENTS, EPISODES, RUNS, plan
 
 
@@ -18,10 +17,8 @@ def _parser() -> argparse.ArgumentParser:
         ("backend", "X,Y", _backends, f"any of {', '.join(BACKENDS)} (default: auto,scan)"),
     ):
         add(f"--{key}", type=parse, action="extend", metavar=metavar, help=meaning)
-    shortcuts = {
-        "episodes": f"episodes in each run (default: the config's, or {EPISODES})",
-        "seed": "the seed that every run's key derives from (default: 0)",
-    }
+    shortcuts = {key: meaning for key, meaning in SHORTCUTS.items() if key != "runs"}
+    shortcuts["episodes"] = f"episodes in each run (default: the config's budget, or {EPISODES})"
     add_config(parser, shortcuts)
     add("--trace", type=Path, metavar="DIR", help="write a Perfetto trace of each case here")
     add_output(parser, "profile.json")
@@ -37,8 +34,6 @@ def _backends(text: str) -> list[str]:
 @command
 def main(argv: list[str] | None = None) -> None:
     options = _parser().parse_args(argv)
-    if any(override.partition("=")[0].strip() == "steps" for override in options.set):
-        raise InputError("profile takes a budget in episodes, not in steps")
     cases = plan(
         options.config,
         overrides=options.set,

@@ -10,7 +10,7 @@ import pytest
 import fastdyna
 from fastdyna import profile
 from fastdyna.analysis.figures.scaling import scaling
-from fastdyna.profiling import runner
+from fastdyna.profiling import runner, worker
 from fastdyna.profiling.cases import plan
 from fastdyna.profiling.shares import split, time_shares
 
@@ -43,6 +43,16 @@ def test_a_real_profile_counts_its_steps_and_writes_a_trace(tmp_path, capsys):
         assert json.load(trace)["traceEvents"]
     assert (tmp_path / "scaling.png").read_bytes().startswith(b"\x89PNG")
     assert profile.main([*options.split(), f"--out={tmp_path}"]) == 2
+
+
+def test_a_budget_in_steps_comes_from_the_file_or_the_options(tmp_path, capsys, monkeypatch):
+    (path := tmp_path / "mine.toml").write_text("steps = 7\nruns = 2\n[agents.null_model]")
+    monkeypatch.setattr(runner, "_in_new_process", worker.measure)
+    for source in [str(path)], ["--agents=null_model", "--runs=2", "--steps=7"]:
+        out = tmp_path / str(len(source))
+        assert profile.main([*source, "--backend=scan", "--no-plots", f"--out={out}"]) == 0
+        assert "Runs of 7 steps" in capsys.readouterr().out
+        assert json.loads((out / "profile.json").read_text())["rows"][0]["steps"] == 14
 
 
 def made_up(case, trace):
@@ -118,7 +128,7 @@ def test_each_hook_is_timed_for_as_many_periods_as_a_run_has(monkeypatch):
 
     monkeypatch.setattr("fastdyna.profiling.shares.seconds_of", cost)
     env, agent = fastdyna.TMaze(max_steps=4), fastdyna.Dyna(Counting(), 0.1, 0.1, planning_steps=1)
-    shares = time_shares(env, agent, jax.random.split(jax.random.key(0), 2), 10, "scan")
+    shares = time_shares(env, agent, jax.random.split(jax.random.key(0), 2), "scan", episodes=10)
     expected = {"acting_and_planning": 0.85, "set_up": 0.05, "generating": 0, "meta_updates": 0.1}
     assert shares == pytest.approx(expected)
 

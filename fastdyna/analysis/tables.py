@@ -150,8 +150,9 @@ def _case(row: dict[str, Any]) -> tuple[Text, str, str]:
 
 
 def _rates(profile: dict[str, Any]) -> Table:
+    unit = "steps" if "steps" in profile["config"] else "episodes"
     title = (
-        f"Runs of {profile['config']['episodes']:,} episodes on {profile['device']}, "
+        f"Runs of {profile['config'][unit]:,} {unit} on {profile['device']}, "
         f"JAX {profile['versions']['jax']}"
     )
     figures = "Steps\nM/s", "Updates\nM/s", "Compile\ns", "Peak\nGB"

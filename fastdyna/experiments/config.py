@@ -138,6 +138,11 @@ def resolve(config: Table) -> Table:
     return resolved
 
 
+def unit_of(config: Table) -> str:
+    """The key of a resolved config's budget."""
+    return "steps" if "steps" in config else "episodes"
+
+
 def _thesis_tables() -> Table:
     return {kind: {} for kind in THESIS_AGENTS}
 

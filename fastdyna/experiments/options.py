@@ -5,7 +5,7 @@ from pathlib import Path
 
 BACKENDS = ("auto", "scan", "fused")
 
-_SHORTCUTS = {
+SHORTCUTS = {
     "runs": "independent runs of each agent (default: 30)",
     "episodes": "episodes in each run (default: 30000)",
     "steps": "steps in each run, in place of episodes",
@@ -18,7 +18,7 @@ def experiment_parser(command: str, description: str | None) -> argparse.Argumen
     parser = argparse.ArgumentParser(prog=f"fastdyna {command}", description=description)
     add = parser.add_argument
     add("--agents", type=items, action="extend", metavar="A,B", help="the agents to run")
-    add_config(parser, _SHORTCUTS)
+    add_config(parser, SHORTCUTS)
     add(
         "--backend",
         choices=BACKENDS,

@@ -18,6 +18,7 @@ import fastdyna
 from fastdyna.arrays import bytes_in
 from fastdyna.errors import InputError
 from fastdyna.experiments import machine, programs
+from fastdyna.experiments.config import BYTES_PER, unit_of
 from fastdyna.experiments.program_cache import ProgramCache
 from fastdyna.experiments.programs import Job, Piece, Program, Source
 from fastdyna.experiments.progress import Display
@@ -26,6 +27,7 @@ from fastdyna.experiments.records import GENERATOR
 PIECE_UPDATES = 2**25
 """About how many updates to θ a run makes between chances for a checkpoint."""
 WIDEST, WIDEST_ON_CPU = 16_384, 1024  # runs in a batch
+SHORT_RUNS_AT_ONCE = 32  # in a batch of the fused CPU loop
 COPIES = 2  # of a run's arrays, as a first guess at what a program holds
 
 Compiling = dict[Any, list[Future[Program]]]
@@ -120,7 +122,7 @@ def make_plans(
     """Compiles everything before anything runs, so that what cannot fit is refused first."""
     start, groups = time.perf_counter(), _groups(env, config, backend, window, cache)
     # Learned models compile longest: started first, they leave no core idle at the end.
-    groups.sort(key=lambda group: "zeta" not in config["agents"][group.labels[0]])
+    groups.sort(key=lambda group: "learning_rate" not in config["agents"][group.labels[0]])
     with (
         display.bar("compiling", len(groups), "agents") as advance,
         ThreadPoolExecutor(machine.cores()) as pool,
@@ -151,7 +153,7 @@ def device_memory_bytes() -> int:
 def _groups(
     env: PyTree, config: dict[str, Any], backend: str, window: int | None, cache: ProgramCache
 ) -> list[Group]:
-    unit = "steps" if "steps" in config else "episodes"
+    unit = unit_of(config)
     env_arrays, _ = programs.split(env)
     groups: dict[Hashable, Group] = {}
     for label, table in config["agents"].items():
@@ -205,8 +207,17 @@ def _widened(group: Group) -> Group:
         _narrowed(traced.at_most(1), traced.source(traced.devices[0]).state_bytes())
         raise
     # The fused CPU loop takes its runs one by one, and the cores share them.
-    group = group.at_most(widest) if on_cpu and layout.backend == "scan" else traced
+    if on_cpu and layout.backend != "scan":
+        widest = min(widest, SHORT_RUNS_AT_ONCE) if _has_many_short_runs(group) else 1
+    group = group.at_most(widest) if on_cpu else traced
     return _narrowed(group, COPIES * layout.bytes_per_run * group.width) or group
+
+
+def _has_many_short_runs(group: Group) -> bool:
+    """Whether a call for each run would cost more in Python than in simulation."""
+    short = group.pieces == 1 and group.job.amount <= group.piece // 128
+    small = group.layout.bytes_per_run <= 2**18
+    return short and small and group.runs * len(group.agents) >= 16 * SHORT_RUNS_AT_ONCE
 
 
 def _narrowed(group: Group, needed: int) -> Group | None:
@@ -225,7 +236,7 @@ def _narrowed(group: Group, needed: int) -> Group | None:
 
 def _check_records_fit(plans: list[Plan], config: dict[str, Any]) -> None:
     # Of a budget in steps, only the cumulative reward is certain to be filled.
-    series = 4 * config["steps"] if "steps" in config else 12 * config["episodes"]
+    series = BYTES_PER[unit_of(config)] * config[unit_of(config)]
     size = 0
     for plan in plans:
         generators = [x for name, x in plan.group.layout.rows.items() if name.startswith(GENERATOR)]

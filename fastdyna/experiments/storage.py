@@ -20,6 +20,7 @@ from fastdyna.analysis.results import AgentResults, Results, Samples
 from fastdyna.analysis.scores import run_rows
 from fastdyna.analysis.summary import FORMAT_VERSION, Summary
 from fastdyna.errors import InputError
+from fastdyna.experiments.config import unit_of
 
 SUMMARY = "summary.json"
 EPISODES = "episodes.npz"
@@ -62,7 +63,7 @@ def load(folder: Path) -> Results:
     summary = _read_summary(folder)
     with reading(folder / SUMMARY):
         config, maze = summary["config"], summary["maze"]
-        shape = (config["runs"], _budget(config))
+        shape = (config["runs"], config[unit_of(config)])
         provenance = {key: summary[key] for key in ("versions", "device")}
         scalars = {
             label: {name: summary["agents"][label][name] for name in _SCALARS}
@@ -74,10 +75,6 @@ def load(folder: Path) -> Results:
     if any(_budgeted(agent, config).shape != shape for agent in agents.values()):
         raise InputError(f"{path} does not hold the runs and episodes that {SUMMARY} describes")
     return Results(config, agents, maze, provenance)
-
-
-def _budget(config: dict[str, Any]) -> int:
-    return config["steps"] if "steps" in config else config["episodes"]
 
 
 def _budgeted(agent: AgentResults, config: dict[str, Any]) -> np.ndarray:
@@ -213,7 +210,7 @@ def _check_config(config: dict[str, Any]) -> None:
     """Touch what the tables and figures need, so that a fault is blamed on the file."""
     kinds = [table["kind"] for table in config["agents"].values()]
     counts = [config[key] for key in ("runs", "eval_episodes")]
-    counts += [_budget(config), len(config["env"]), len(kinds)]
+    counts += [config[unit_of(config)], len(config["env"]), len(kinds)]
     if not all(isinstance(count, int) and count > 0 for count in counts):
         raise ValueError("its config has no agents, or a count that is not a positive integer")
 

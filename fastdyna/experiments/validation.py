@@ -25,8 +25,7 @@ def validated(check: Check[Schema], values: dict[str, Any], table: str = "") -> 
     try:
         return check(values)
     except ValidationError as invalid:
-        error = invalid.errors()[0]
-        schema = _schema_of(invalid, values)
+        error, schema = invalid.errors()[0], _schema_named(invalid.title)
     except ValueError as refused:
         raise InputError(f"{table or 'config'}: {refused}") from None
     keys, field = _follow(schema, error["loc"])
@@ -62,23 +61,13 @@ def one_of(known: Collection[str], name: Any, what: str, where: str) -> str:
     return name
 
 
-def _schema_of(invalid: ValidationError, values: dict[str, Any]) -> dict[str, Any]:
-    """An error has only the name of its class, which classes made on demand may share."""
-
+def _schema_named(name: str) -> dict[str, Any]:
     def family(base: type[Settings]) -> Iterator[type[Settings]]:
         for child in base.__subclasses__():
             yield child
             yield from family(child)
 
-    def finds_it_too(cls: type[Settings]) -> bool:
-        try:
-            cls.model_validate(values)
-        except ValidationError as again:
-            return invalid.errors(include_context=False)[0] in again.errors(include_context=False)
-        return False
-
-    named = (cls for cls in family(Settings) if cls.__name__ == invalid.title)
-    return max(named, key=finds_it_too).model_json_schema()
+    return next(cls for cls in family(Settings) if cls.__name__ == name).model_json_schema()
 
 
 def _follow(schema: dict[str, Any], path: tuple[int | str, ...]) -> tuple[list[str], Any]:

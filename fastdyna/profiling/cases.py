@@ -31,7 +31,8 @@ def plan(
     """The checked cases. Where neither file nor options say, they are smaller than `run`'s."""
     in_file = read_config(path) if path else {}
     defaults = ["eval_episodes=1"]  # nothing is scored
-    if "episodes" not in in_file:
+    given = {*in_file, *(override.partition("=")[0].strip() for override in overrides)}
+    if not given & {"episodes", "steps"}:
         defaults.append(f"episodes={EPISODES}")
     if not counts:
         counts = [str(in_file["runs"])] if "runs" in in_file else RUNS

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from fastdyna.errors import InputError
+from fastdyna.experiments.config import unit_of
 from fastdyna.experiments.progress import Display
 from fastdyna.profiling.cases import Case
 
@@ -39,7 +40,8 @@ def run_profile(cases: Sequence[Case], *, trace: Path | None, display: Display) 
     if all("skipped" in row for row in rows):
         raise InputError(rows[0]["skipped"])
     agents = {case.label: case.config["agents"][case.label] for case in cases}
-    config = {key: cases[0].config[key] for key in ("episodes", "seed", "env")} | {"agents": agents}
+    first = cases[0].config
+    config = {key: first[key] for key in (unit_of(first), "seed", "env")} | {"agents": agents}
     return {"format_version": FORMAT_VERSION, "config": config, "rows": rows} | provenance
 
 

@@ -22,7 +22,7 @@ from fastdyna.simulation import simulate
 
 
 def time_shares(
-    env: Environment, agent: dyna.Dyna, keys: PRNGKeyArray, episodes: int, backend: str
+    env: Environment, agent: dyna.Dyna, keys: PRNGKeyArray, backend: str, **budget: Any
 ) -> dict[str, float]:
     """The fraction of one `simulate` call in each phase, for a model that has a period."""
     engine = Scan() if backend == "scan" else fused_backend(platform_of(keys))
@@ -38,7 +38,7 @@ def time_shares(
         )
 
     def whole() -> Any:
-        return simulate(env, agent, keys, episodes=episodes, backend=backend)
+        return simulate(env, agent, keys, backend=backend, **budget)
 
     # The hooks get the final states, so that they work on a reservoir of a realistic size.
     result = jax.block_until_ready(whole())

@@ -11,13 +11,14 @@ import jax
 
 import fastdyna
 from fastdyna.errors import InputError
+from fastdyna.experiments.config import unit_of
 from fastdyna.experiments.jax_settings import configure_jax
 from fastdyna.experiments.runner import run_experiment
 from fastdyna.profiling.cases import Case
 from fastdyna.profiling.shares import time_shares
 from fastdyna.profiling.timing import least
 
-TRACED_EPISODES = 50
+TRACED = {"episodes": 50, "steps": 500}
 """A trace has an event for every operation of every step that is not fused."""
 
 
@@ -45,7 +46,8 @@ def measure(case: Case, trace: str | None = None) -> dict[str, Any]:
     }
     if case.shares and agent.model.period:
         keys = jax.random.split(jax.random.key(config["seed"]), config["runs"])
-        row["shares"] = time_shares(env, agent, keys, config["episodes"], first.backend)
+        budget = {unit_of(config): config[unit_of(config)]}
+        row["shares"] = time_shares(env, agent, keys, first.backend, **budget)
     if trace:
         row["trace"] = str(_write_trace(case, Path(trace)))
     return row
@@ -60,7 +62,8 @@ def _peak_bytes() -> int:
 
 
 def _write_trace(case: Case, folder: Path) -> Path:
-    config = case.config | {"episodes": min(case.config["episodes"], TRACED_EPISODES)}
+    unit = unit_of(case.config)
+    config = case.config | {unit: min(case.config[unit], TRACED[unit])}
     run_experiment(config, backend=case.backend)  # compiles outside the trace
     options = jax.profiler.ProfileOptions()
     options.python_tracer_level = 0

@@ -1,14 +1,11 @@
 import re
 from pathlib import Path
 
-import pydantic
 import pytest
 
 from fastdyna.errors import InputError
 from fastdyna.experiments import machine
 from fastdyna.experiments.config import load_config, resolve
-from fastdyna.experiments.validation import validated
-from fastdyna.settings import Probability, Settings
 
 REPOSITORY = Path(__file__).parents[2]
 
@@ -216,12 +213,3 @@ def test_a_map_as_an_editor_saves_it_is_the_clean_one(load):
 def test_a_mistake_deeper_in_the_file_is_named(load, text, message):
     with pytest.raises(InputError, match=re.escape(message)):
         load(text)
-
-
-def test_a_complaint_comes_from_the_right_one_of_two_classes_with_one_name():
-    classes = [
-        pydantic.create_model("Made", __base__=Settings, **{key: (Probability, 0)}) for key in "ab"
-    ]
-    for cls, key in zip(classes, "ab", strict=True):
-        with pytest.raises(InputError, match=f"t.{key} must be a number from 0 to 1, not 2"):
-            validated(cls.model_validate, {key: 2}, "t")

@@ -139,6 +139,16 @@ def batches(monkeypatch):
     return shapes
 
 
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="a GPU takes all runs at once")
+def test_many_short_runs_share_calls_and_keep_their_bits(results, batches):
+    many = run_experiment(config(oracle={}) | {"runs": 600}).agents["oracle"]
+    assert batches == [(32,)] * 19
+    few = results.agents["oracle"]
+    np.testing.assert_equal((many.returns[:RUNS], many.samples), (few.returns, few.samples))
+    last = run_experiment(config(oracle={}) | {"runs": 1}, first_run=599).agents["oracle"]
+    np.testing.assert_array_equal(many.returns[599:], last.returns)
+
+
 def five_step_sizes():
     return config(**{f"a{i}": {"kind": "null_model", "alpha": i / 5} for i in range(5)})
 
