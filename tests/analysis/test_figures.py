@@ -8,7 +8,7 @@ from fastdyna.analysis.figures.curves import bin_width, learning_curve, switch_w
 from fastdyna.analysis.figures.experience import experience
 from fastdyna.analysis.figures.style import looks
 from fastdyna.analysis.summary import summarize
-from fastdyna.settings import THESIS_AGENTS
+from fastdyna.settings import AGENTS, THESIS_AGENTS
 
 FLAT = np.full((1, 4), 0.1)
 
@@ -86,6 +86,11 @@ def test_colour_goes_by_kind_and_no_two_agents_look_alike():
     assert len({look["color"] for look in by_label.values()}) == len(THESIS_AGENTS)
     assert by_label["variant 3"]["color"] == by_label["synthdyna"]["color"]
     assert len({str(look) for look in by_label.values()}) == len(tables)
+
+
+def test_every_built_in_kind_has_a_look_of_its_own():
+    by_label = looks({"agents": {kind: {"kind": kind} for kind in (*AGENTS, "mine:Model")}})
+    assert len({(look["color"], look["marker"]) for look in by_label.values()}) == len(by_label)
 
 
 def test_an_agent_far_off_the_axis_is_given_in_figures(make_results):

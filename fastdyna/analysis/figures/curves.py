@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,8 +13,8 @@ from fastdyna.analysis.figures.style import Look, axis_limit, figure_with_legend
 from fastdyna.analysis.results import Results
 from fastdyna.analysis.statistics import STATISTICS, intervals
 
-LEARNED_KINDS = ("synthdyna_prime", "synthdyna")
-"""In the order of the thesis's chapters, each of which adds one to the figure before it."""
+LEARNED_KINDS = ("synthdyna_prime", "synthdyna", "synthdyna_plus")
+"""The agents with a generator. Like the thesis's chapters, each adds one to the figure before."""
 
 _BEFORE_SWITCH, _AFTER_SWITCH = 3, 25
 _BINS = 60
@@ -101,17 +102,20 @@ def switches(results: Results) -> Iterator[tuple[str, Figure]]:
 
 def _chapters(results: Results) -> Iterator[tuple[str, dict[str, Look]]]:
     """The agents of each chapter that brings in one of those that ran."""
-    chapter_of = {
-        label: table["kind"] if table["kind"] in LEARNED_KINDS else "handmade"
-        for label, table in results.config["agents"].items()
-    }
+    chapter_of = {label: _chapter(table) for label, table in results.config["agents"].items()}
     agents = looks(results.config)
     earlier: dict[str, Look] = {}
-    for chapter in ("handmade", *LEARNED_KINDS):
+    for chapter in ("handmade", *LEARNED_KINDS, "dynamics"):
         if new := {label: agents[label] for label in agents if chapter_of[label] == chapter}:
             stress = {"linewidth": 1.6} if earlier else {}
             yield chapter, earlier | {label: look | stress for label, look in new.items()}
             earlier |= new
+
+
+def _chapter(table: dict[str, Any]) -> str:
+    if table["kind"] in LEARNED_KINDS:
+        return table["kind"]
+    return "dynamics" if "dynamics" in table else "handmade"
 
 
 def bands_of(curves: dict[str, np.ndarray], *statistics: str) -> dict[str, Bands]:

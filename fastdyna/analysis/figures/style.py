@@ -44,6 +44,18 @@ _KINDS = {
     "dyna_q": ("#0077BB", "<"),
     "dyna_q_plus": ("#EE7733", ">"),
     "prioritized_sweeping": ("#CC3311", "d"),
+    # A family shares a colour, from his "high-contrast" and "medium-contrast" schemes.
+    "tabular_dyna": ("#004488", "o"),
+    "rollouts": ("#004488", "^"),
+    "ensemble_dyna": ("#004488", "s"),
+    "neural_dyna": ("#EE99AA", "o"),
+    "bayesian_dyna": ("#EE99AA", "s"),
+    "mve": ("#DDAA33", "v"),
+    "steve": ("#DDAA33", "D"),
+    "value_iteration": ("#997700", "+"),
+    "mcts": ("#997700", "1"),
+    "random_shooting": ("#6699CC", "3"),
+    "cem": ("#6699CC", "4"),
 }
 _OTHER_KIND = ("#999933", "h")
 _DASHES = ("-", "--", ":", "-.")
@@ -53,7 +65,7 @@ Look = dict[str, Any]
 
 
 def looks(config: dict[str, Any]) -> dict[str, Look]:
-    """Line properties by label. Agents of one kind share a colour and differ in their dashes."""
+    """Line properties by label. Agents that share a colour differ in their dashes."""
     seen: Counter[str] = Counter()
     by_label = {}
     for label, table in config["agents"].items():
