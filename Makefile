@@ -23,6 +23,7 @@ test-gpu: $(VENV)/.installed-dev $(VENV)/.installed-cuda
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache --no-logo
 	$(BIN)/mypy
 
 # Set-up writes to standard error, so that `make run ARGS=--json` prints only JSON.
