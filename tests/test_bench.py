@@ -7,7 +7,7 @@ from pathlib import Path
 import jax
 import pytest
 
-from bench import command, plain, throughput, timings
+from bench import everything, plain, throughput, timings
 from bench.timings import Timing
 
 
@@ -67,7 +67,7 @@ def test_recording_only_the_window_skips_the_command(rows_of):
 def test_the_parent_leaves_the_device_to_its_children():
     # Any use of a device would fail on this platform.
     subprocess.run(
-        [sys.executable, "-c", "import bench.throughput, bench.command"],
+        [sys.executable, "-c", "import bench.throughput, bench.everything"],
         env=os.environ | {"JAX_PLATFORMS": "absent"},
         cwd=Path(__file__).parents[1],
         check=True,
@@ -81,7 +81,30 @@ def test_the_product_is_timed_on_the_steps_that_it_took():
     assert timing.backend == "scan"
 
 
-def test_a_command_that_fails_is_not_timed(tmp_path):
-    with pytest.raises(SystemExit) as stop:
-        command.time_command(["--agents=nobody"], tmp_path, tmp_path / "out")
-    assert stop.value.code == 2
+def test_an_agent_that_fails_is_not_timed_and_the_others_are(tmp_path):
+    bench = everything.Bench(tmp_path, None, scale=1)
+    # Every episode is cut after three steps, so the number of steps is known.
+    config = {"runs": 2, "episodes": 5, "env": {"max_steps": 3}}
+    timed, failed = everything.run_agents(bench, ["null_model", "nobody"], config, "case")
+    assert (timed["subject"], timed["steps"]) == ("null_model", 30)
+    assert "unknown agent 'nobody'" in failed["failed"]
+    assert "warm" not in failed
+
+
+@pytest.mark.slow
+def test_everything_times_parts_and_compares_them_with_earlier_ones(tmp_path, capsys):
+    old = {"part": "large_map", "subject": "nopts_stable", "case": "2 runs", "warm": 123}
+    (path := tmp_path / "rows.json").write_text(json.dumps({"rows": [old]}))
+    options = ["--agents=nopts_stable", "--scale=0.01", f"--before={path}", f"--json={path}"]
+    assert everything.main(["large_map", "python", *options]) == 0
+    rows = {(row["part"], row["case"]): row for row in json.loads(path.read_text())["rows"]}
+    assert rows["large_map", "2 runs"]["steps"] == rows["python", "map, 2 runs"]["steps"] == 220
+    ways = [
+        rows["python", case]
+        for case in ("base", "in jit", "in jit and vmap", "a user's copy", "scan")
+    ]
+    assert [row["backend"] for row in ways] == ["fused"] * 4 + ["scan"]
+    assert len({row["steps"] for row in ways}) == 1
+    assert any(
+        "2 runs" in x and x.split()[-1] == "123" for x in capsys.readouterr().out.split("\n")
+    )

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import fastdyna
-from bench import embedding
 from fastdyna import Transition
 from fastdyna.arrays import bytes_in
 
@@ -176,11 +175,3 @@ def test_planning_alone_has_the_known_value_and_gradient():
 
     # θ = β (4 (1 − β)² + 2 (1 − β) + 1)
     assert jax.jit(jax.value_and_grad(theta))(0.5) == (1.5, 0)
-
-
-@pytest.mark.slow
-def test_the_benchmarks_contenders_do_the_same_runs(capsys):
-    embedding.main(["--runs=2", "--episodes=20", "--repeats=1"])
-    rows = [line.rsplit(maxsplit=4) for line in capsys.readouterr().out.splitlines()[1:]]
-    assert len(rows) == 4
-    assert {(backend, steps) for _, backend, steps, _, _ in rows} == {("fused", rows[0][2])}
