@@ -130,7 +130,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.search", description=__doc__)
     parser.add_argument("--batch", type=int, default=1024, help="trees (default: %(default)s)")
     parser.add_argument("--simulations", type=int, default=64, help="default: %(default)s")
-    parser.add_argument("--repeats", type=int, default=3, help="the best counts (default: 3)")
+    parser.add_argument("--repeats", type=int, default=5, help="the best counts (default: 5)")
     parser.add_argument("--cpu-time", action="store_true", help="for a CPU that is busy")
     options = parser.parse_args(arguments)
     if min(options.batch, options.simulations, options.repeats) < 1:
@@ -145,12 +145,13 @@ def main(arguments: list[str] | None = None) -> None:
     except ModuleNotFoundError as error:
         parser.error(f"{error}; install fastdyna[bench]")
 
-    rates = {}
-    for name, search in searches.items():
-        call = partial(jax.jit(search), jax.random.key(0), states)
-        visits = call()
-        seconds = min(_seconds(call, clock) for _ in range(options.repeats))
-        rates[name] = int(visits.sum()) / seconds
+    calls = {name: partial(jax.jit(f), jax.random.key(0), states) for name, f in searches.items()}
+    done = {name: int(call().sum()) for name, call in calls.items()}
+    # In turns, so that a slow spell of the machine falls on all alike.
+    rounds = [
+        {name: _seconds(calls[name], clock) for name in calls} for _ in range(options.repeats)
+    ]
+    rates = {name: done[name] / min(x[name] for x in rounds) for name in calls}
     best = max(rate for name, rate in rates.items() if name.startswith("mctx"))
     print(f"{'':30} {'simulations/s':>14} {'ratio':>6}")
     for name, rate in rates.items():

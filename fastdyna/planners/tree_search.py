@@ -87,8 +87,9 @@ def tree_search(
 
 def upper_bounds(tree: Tree, node: Node, exploration: ArrayLike) -> Float[Array, " actions"]:
     """UCB1: W/N + c √(ln N(node) / N), and infinite for an action that was never tried."""
-    visits = read(tree.visits, node).astype(jnp.float32)
-    bonus = exploration * jnp.sqrt(jnp.log(visits.sum()) / visits)
+    visits = read(tree.visits, node)
+    scale = exploration * jnp.sqrt(jnp.log(jnp.float32(sum(visits))))
+    bonus = scale / jnp.sqrt(visits.astype(jnp.float32))
     return jnp.where(visits > 0, read(tree.means, node) + bonus, jnp.inf)
 
 

@@ -25,6 +25,10 @@ AMPLE = {
 }
 
 
+def slow(kind):
+    return pytest.param(kind, marks=pytest.mark.slow)
+
+
 def assert_same_ends(one, other):
     for name in "steps", "memory":
         ends = getattr(one.state, name), getattr(other.state, name)
@@ -47,7 +51,9 @@ def test_true_dynamics_give_the_best_path_with_no_learning_even_as_the_goal_move
     np.testing.assert_allclose(result.returns, 0.9**3, 1e-6)
 
 
-@pytest.mark.parametrize("kind", PLANNERS)
+@pytest.mark.parametrize(
+    "kind", ["cem", *map(slow, ["value_iteration", "mcts", "random_shooting"])]
+)
 def test_the_defaults_learn_the_maze_and_follow_a_switch(kind):
     result = fastdyna.simulate(fastdyna.TMaze(), fastdyna.make_agent(kind), KEYS, episodes=1200)
     assert result.backend == "fused"
@@ -118,8 +124,9 @@ def test_neural_dynamics_learn_the_maze(kind):
 
 def test_value_iteration_refuses_feature_vectors():
     env = fastdyna.WithFeatures(fastdyna.TMaze(), jnp.eye(8))
+    agent = fastdyna.make_agent("value_iteration", dynamics="neural")
     with pytest.raises(InputError, match="needs states that are indices"):
-        fastdyna.init(env, fastdyna.make_agent("value_iteration", dynamics="neural"), KEYS[0])
+        jax.eval_shape(fastdyna.init, env, agent, KEYS[0])
 
 
 def test_more_elites_than_candidates_are_refused():
