@@ -4,7 +4,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -12,41 +11,57 @@ from jaxtyping import Array, PRNGKeyArray
 
 from fastdyna.errors import InputError
 from fastdyna.experiments import storage
-from fastdyna.models.base import Context, Model
+from fastdyna.models.base import Context
 from fastdyna.models.generator import Generator, GeneratorModel
+from fastdyna.models.pair_generator import PairGenerator
+from fastdyna.models.summaries import Summariser
 from fastdyna.models.synthdyna_prime import Frozen
+from fastdyna.settings.generators import DISCOUNTS
 
-_WEIGHTS = ("hidden.weight", "hidden.bias", "output.weight", "output.bias")
 
+class Pretrained(GeneratorModel):
+    """Plans with a given generator and never changes it.
 
-class Pretrained(Model):
-    """Plans with a given generator and never changes it."""
+    One that was trained with a context needs the same `context`: `agent.model.summariser`.
+    """
 
     generator: Generator
+    context: Summariser | None = None
+
+    @property
+    def summariser(self) -> Summariser | None:
+        return self.context
 
     @property
     def period(self) -> int:
         return 256
 
     def init(self, context: Context, key: PRNGKeyArray) -> Frozen:
-        features, actions = context.theta.shape
-        own, outputs = self.generator.features, len(self.generator.output.bias)
-        if (own, outputs - 2 * own - 1) != (features, actions):
+        generator, (features, actions) = self.generator, context.theta.shape
+        if (generator.features, generator.actions) != (features, actions):
             raise ValueError(
-                f"the generator is for {own} features and {outputs - 2 * own - 1} actions, but the"
-                f" environment has {features} and {actions}"
+                f"the generator is for {generator.features} features and {generator.actions}"
+                f" actions, but the environment has {features} and {actions}"
             )
-        return Frozen(self.generator)
-
-    words = GeneratorModel.words  # type: ignore[assignment]
-    prepare = GeneratorModel.prepare  # type: ignore[assignment]
-    sample = GeneratorModel.sample  # type: ignore[assignment]
+        summary = self.first_summary(context)
+        try:
+            generator.check(summary)
+        except ValueError as error:
+            raise ValueError(f"{error}; give Pretrained the summariser that trained it") from None
+        return Frozen(generator, summary)
 
 
 def generator_arrays(generator: Generator) -> dict[str, Array]:
     """All that rebuilds a generator, or one for each run, by name."""
-    features = jnp.full(generator.hidden.bias.shape[:-1], generator.features, jnp.int32)
-    return dict(zip(_WEIGHTS, _weights(generator), strict=True)) | {"features": features}
+    numbers = {
+        "features": generator.features,
+        "discount": DISCOUNTS.index(generator.discount),
+        "uniform_pairs": isinstance(generator, PairGenerator),
+    }
+    runs = generator.hidden.bias.shape[:-1]
+    return _weights(generator) | {
+        name: jnp.full(runs, number, jnp.int32) for name, number in numbers.items() if number
+    }
 
 
 def save_generators(path: str | PathLike[str], **generators: Generator) -> None:
@@ -66,13 +81,28 @@ def load_generator(path: str | PathLike[str], label: str, run: int = 0) -> Gener
     if label not in parts:
         raise InputError(f"{path} has no generator of {label!r}, only of {', '.join(parts)}")
     with storage.reading(path):
-        features, weights = parts[label]["features"], [parts[label][name] for name in _WEIGHTS]
-    if not 0 <= run < len(features):
-        raise InputError(f"{path} has the runs 0 to {len(features) - 1} of {label}, not {run}")
-    # Only the number of features is static: the other sizes come with the weights.
-    frame = jax.eval_shape(lambda: Generator(int(features[run]), 1, 1, 1, jax.random.key(0)))
-    return eqx.tree_at(_weights, frame, [jnp.asarray(x[run]) for x in weights])
+        runs = len(parts[label]["features"])
+    if not 0 <= run < runs:
+        raise InputError(f"{path} has the runs 0 to {runs - 1} of {label}, not {run}")
+    with storage.reading(path):
+        return _rebuilt({name: x[run] for name, x in parts[label].items()})
 
 
-def _weights(generator: Generator) -> list[Any]:
-    return [x for layer in (generator.hidden, generator.output) for x in (layer.weight, layer.bias)]
+def _rebuilt(arrays: dict[str, Any]) -> Generator:
+    features, discount = int(arrays["features"]), DISCOUNTS[arrays.get("discount", 0)]
+
+    # The sizes given as 1 come with the weights.
+    def blank(key: PRNGKeyArray) -> Generator:
+        if "uniform_pairs" in arrays:
+            return PairGenerator(features, 1, 1, key, discount=discount)
+        size = int("summary.weight" in arrays)
+        return Generator(features, 1, 1, 1, key, summary_size=size, discount=discount)
+
+    frame = jax.eval_shape(blank, jax.random.key(0))
+    weights = [jnp.asarray(arrays[name]) for name in _weights(frame)]
+    return jax.tree.unflatten(jax.tree.structure(frame), weights)
+
+
+def _weights(generator: Generator) -> dict[str, Any]:
+    leaves = jax.tree.leaves_with_path(generator)
+    return {jax.tree_util.keystr(path, simple=True, separator="."): x for path, x in leaves}

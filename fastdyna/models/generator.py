@@ -11,8 +11,11 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from fastdyna.arrays import as_real
 from fastdyna.models.base import Context, Model
+from fastdyna.models.summaries import Summariser, Summary
 from fastdyna.q_learning import Theta, q_update
 from fastdyna.randomness import normal, random_words, uniform
+from fastdyna.settings.base import unknown
+from fastdyna.settings.generators import DISCOUNTS
 from fastdyna.transition import Transition
 
 Noise = Float[Array, "noise updates *batch"]
@@ -25,7 +28,9 @@ class Layer(eqx.Module):
     bias: Float[Array, " outputs"]
 
     def __init__(self, inputs: int, outputs: int, key: PRNGKeyArray) -> None:
-        values = (2 * uniform(random_words(key, (outputs, inputs + 1))) - 1) * inputs**-0.5
+        values = (2 * uniform(random_words(key, (outputs, inputs + 1))) - 1) * max(
+            inputs, 1
+        ) ** -0.5
         self.weight, self.bias = values[:, 1:], values[:, 0]
 
     def __call__(self, x: Float[Array, "inputs *batch"]) -> Float[Array, "outputs *batch"]:
@@ -34,46 +39,149 @@ class Layer(eqx.Module):
 
 
 class Generator(eqx.Module):
-    """Two layers with ReLU units between. The linear outputs are (s, a, r, s′)."""
+    """Two layers with ReLU units between. The linear outputs are (s, a, r, s′).
+
+    With a `summary_size`, a summary of recent experience feeds the units too. `discount` is that of
+    its transitions: "full" is the environment's, "zero" needs no s′, and "learned" has one more
+    output, the logit of a share of the environment's.
+    """
 
     hidden: Layer
     output: Layer
+    summary: Layer | None
     features: int = eqx.field(static=True)
+    discount: str = eqx.field(static=True)
 
     def __init__(
-        self, features: int, actions: int, noise_size: int, hidden_size: int, key: PRNGKeyArray
+        self,
+        features: int,
+        actions: int,
+        noise_size: int,
+        hidden_size: int,
+        key: PRNGKeyArray,
+        *,
+        summary_size: int = 0,
+        discount: str = "full",
     ) -> None:
+        self.features, self.discount = features, discount
         first, second = jax.random.split(key)
         self.hidden = Layer(noise_size, hidden_size, first)
-        self.output = Layer(hidden_size, 2 * features + actions + 1, second)
-        self.features = features
+        self.output = Layer(hidden_size, features + actions + self.outcome_size, second)
+        self.summary = None
+        if summary_size:
+            self.summary = Layer(summary_size, hidden_size, jax.random.fold_in(key, 2))
+
+    @property
+    def outcome_size(self) -> int:
+        """How many outputs follow (s, a)."""
+        if self.discount not in DISCOUNTS:
+            raise ValueError(unknown("discount", self.discount, DISCOUNTS))
+        return {"zero": 1, "full": 1 + self.features, "learned": 2 + self.features}[self.discount]
+
+    @property
+    def actions(self) -> int:
+        return self.output.bias.shape[-1] - self.features - self.outcome_size
+
+    @property
+    def summary_size(self) -> int:
+        return 0 if self.summary is None else self.summary.weight.shape[-1]
+
+    def check(self, summary: Summary | None) -> None:
+        if (size := 0 if summary is None else len(summary)) != self.summary_size:
+            raise ValueError(
+                f"the generator takes a summary of {self.summary_size} entries, not of {size}"
+            )
 
     def noise(self, key: PRNGKeyArray, *batch: int) -> Float[Array, "noise *batch"]:
         shape = (self.hidden.weight.shape[1], *batch)
         # Drawn flat, which a CPU vectorises best.
         return normal(random_words(key, (math.prod(shape),))).reshape(shape)
 
-    def __call__(self, noise: Float[Array, "noise *batch"]) -> Float[Array, "outputs *batch"]:
-        return self.output(jax.nn.relu(self.hidden(noise)))
+    def __call__(
+        self, noise: Float[Array, "noise *batch"], summary: Summary | None = None
+    ) -> Float[Array, "outputs *batch"]:
+        """A summary's batch axes are the last ones of the noise."""
+        return self._outputs(self.begin(noise), summary)
+
+    def begin(self, noise: Float[Array, "noise *batch"]) -> Array:
+        """The work on a batch of samples that does not wait for the summary."""
+        hidden = self.hidden(noise)
+        return self.output(jax.nn.relu(hidden)) if self.summary is None else hidden
+
+    def finish(self, begun: Array, summary: Summary | None) -> Transition:
+        """The rest of the work on one sample."""
+        return self.transition(self._outputs(begun, summary))
+
+    def _outputs(self, begun: Array, summary: Summary | None) -> Float[Array, "outputs *batch"]:
+        self.check(summary)
+        if self.summary is None or summary is None:
+            return begun
+        shared = range(1, 1 + begun.ndim - summary.ndim)
+        return self.output(jax.nn.relu(begun + jnp.expand_dims(self.summary(summary), shared)))
 
     def transition(self, outputs: Float[Array, "outputs *batch"]) -> Transition:
-        n = self.features
-        return Transition(outputs[:n], outputs[n : -n - 1], outputs[-n - 1], outputs[-n:])
+        n, end = self.features, self.features + self.actions
+        return self._ending_in(outputs[end:], outputs[:n], outputs[n:end])
+
+    def _ending_in(self, outcome: Array, state: Array, action: Array) -> Transition:
+        if self.discount == "zero":
+            return Transition(state, action, outcome[0], jnp.int32(0), terminal=True)
+        next_state = outcome[1 : 1 + self.features]
+        if self.discount == "learned":
+            # Values are linear in s′, so to scale it is to scale the discount.
+            next_state *= jax.nn.sigmoid(outcome[-1])
+        return Transition(state, action, outcome[0], next_state)
 
 
 def plan(
-    generator: Generator, theta: Theta, noise: Noise, step_size: ArrayLike, discount: ArrayLike
+    generator: Generator,
+    theta: Theta,
+    noise: Noise,
+    step_size: ArrayLike,
+    discount: ArrayLike,
+    summary: Summary | None = None,
 ) -> Theta:
     """θ after one planning update for each noise vector (Algorithm 2, lines 2 to 5)."""
 
     def update(theta: Theta, outputs: Array) -> tuple[Theta, None]:
         return q_update(theta, generator.transition(outputs), step_size, discount)[0], None
 
-    return lax.scan(update, theta, generator(noise).swapaxes(0, 1), unroll=noise.shape[1] <= 8)[0]
+    outputs = generator(noise, summary).swapaxes(0, 1)
+    return lax.scan(update, theta, outputs, unroll=noise.shape[1] <= 8)[0]
 
 
 class GeneratorModel(Model):
-    """A model that plans with a generator, which its memory holds as `generator`."""
+    """Plans with a generator. Its memory holds that as `generator`, and any `summary`."""
+
+    @property
+    def summariser(self) -> Summariser | None:
+        return None
+
+    def first_summary(self, context: Context) -> Summary | None:
+        if self.summariser is None:
+            return None
+        return jnp.zeros(self.summariser.size(*context.theta.shape), jnp.float32)
+
+    def words(self, env: Any) -> int:
+        return 0
+
+    def observe(self, memory: Any, context: Context, transition: Transition) -> Any:
+        if self.summariser is None:
+            return memory
+        theta, discount = context.theta, context.env.discount
+        summary = self.summariser.update(memory.summary, transition, theta, discount)
+        return memory._replace(summary=summary.astype(jnp.float32))
+
+    def prepare(self, memory: Any, context: Context, key: PRNGKeyArray) -> Array:
+        noise = memory.generator.noise(key, self.period, context.agent.planning_steps)
+        return jnp.moveaxis(memory.generator.begin(noise), 0, -1)
+
+    def sample(self, memory: Any, context: Context, noise: Array) -> tuple[Any, Transition]:
+        return memory, memory.generator.finish(noise, memory.summary)
+
+
+class MetaLearner(GeneratorModel):
+    """What both ways of training a generator take."""
 
     zeta: Array = eqx.field(converter=as_real)
     learning_rate: Array = eqx.field(converter=as_real)
@@ -85,13 +193,3 @@ class GeneratorModel(Model):
     def new_generator(self, context: Context, key: PRNGKeyArray) -> Generator:
         features, actions = context.theta.shape
         return Generator(features, actions, self.noise_size, self.hidden_size, key)
-
-    def words(self, env: Any) -> int:
-        return 0
-
-    def prepare(self, memory: Any, context: Context, key: PRNGKeyArray) -> Array:
-        noise = memory.generator.noise(key, self.period, context.agent.planning_steps)
-        return jnp.moveaxis(memory.generator(noise), 0, -1)
-
-    def sample(self, memory: Any, context: Context, noise: Array) -> tuple[Any, Transition]:
-        return memory, memory.generator.transition(noise)

@@ -9,12 +9,15 @@ import optax
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
-from fastdyna.arrays import read, select
+from fastdyna.arrays import as_real, read, select
 from fastdyna.backends.base import Backend
 from fastdyna.backends.scan import Scan
 from fastdyna.envs.base import Environment
+from fastdyna.models import forgetting
 from fastdyna.models.base import Context
-from fastdyna.models.generator import Generator, GeneratorModel, Noise, plan
+from fastdyna.models.generator import Generator, MetaLearner, Noise, plan
+from fastdyna.models.pair_generator import PairGenerator
+from fastdyna.models.summaries import LastEnding, Summariser, Summary, Traces
 from fastdyna.q_learning import Theta, q_update
 from fastdyna.reservoir import Reservoir
 from fastdyna.transition import Transition
@@ -25,6 +28,8 @@ class Example(NamedTuple):
     """θ just after a real update, before planning."""
     following: Any
     """The packed real transitions that came next."""
+    summary: Summary | None = None
+    """Of the experience up to then, for a generator that takes one."""
 
 
 def bootstrapped_target(
@@ -47,14 +52,38 @@ def synthdyna_loss(
     env: Environment,
     zeta: ArrayLike,
     backend: Backend = Scan(),  # noqa: B008
+    target_noise: Noise | None = None,
 ) -> Float[Array, ""]:
-    """Algorithm 4, averaged over a batch: the first axis of `examples`, the last of `noise`."""
-    planned = plan(generator, jnp.moveaxis(examples.theta, 0, -1), noise, zeta, env.discount)
-    target = jax.vmap(
-        lambda theta, following: bootstrapped_target(theta, following, env, zeta, backend),
-        in_axes=(-1, 0),
-        out_axes=-1,
-    )(planned, examples.following)
+    """Algorithm 4, averaged over a batch: the first axis of `examples`, the last of `noise`.
+
+    With `target_noise`, the target has a model update for each of its vectors too, evenly spaced
+    among the real ones.
+    """
+    theta, summary = jax.tree.map(
+        lambda x: jnp.moveaxis(x, 0, -1), (examples.theta, examples.summary)
+    )
+
+    def real_updates(theta: Theta, following: Any) -> Theta:
+        return jax.vmap(
+            lambda theta, following: bootstrapped_target(theta, following, env, zeta, backend),
+            in_axes=(-1, 0),
+            out_axes=-1,
+        )(theta, following)
+
+    planned = plan(generator, theta, noise, zeta, env.discount, summary)
+    target, following = lax.stop_gradient(planned), examples.following
+    if target_noise is not None:
+        count, fixed = target_noise.shape[1], lax.stop_gradient(generator)
+        gap = jax.tree.leaves(following)[0].shape[1] // (count + 1)
+
+        def stretch(i: Array, theta: Theta) -> Theta:
+            real = jax.tree.map(lambda x: lax.dynamic_slice_in_dim(x, i * gap, gap, 1), following)
+            one = lax.dynamic_slice_in_dim(target_noise, i, 1, 1)
+            return plan(fixed, real_updates(theta, real), one, zeta, env.discount, summary)
+
+        target = lax.fori_loop(0, count, stretch, target)
+        following = jax.tree.map(lambda x: x[:, count * gap :], following)
+    target = real_updates(target, following)
     return ((planned - target) ** 2).sum(axis=(0, 1)).mean()
 
 
@@ -64,11 +93,35 @@ class Learning(NamedTuple):
     reservoir: Reservoir
     recent: Any
     """The notes of the last `window` steps, whose examples are not yet complete."""
+    summary: Summary | None = None
+    trained: Generator | None = None
+    """What the optimiser moves, where `generator` is a running average of it."""
 
 
-class SynthDyna(GeneratorModel):
+class SynthDyna(MetaLearner):
+    """The fields after `update_every` are the options of docs/synthdyna_plus.md."""
+
     window: int = eqx.field(static=True)
     update_every: int = eqx.field(static=True)
+    context: str = eqx.field(static=True)
+    trace_decay: Array = eqx.field(converter=as_real)
+    reward_gain: Array = eqx.field(converter=as_real)
+    error_gain: Array = eqx.field(converter=as_real)
+    pairs: str = eqx.field(static=True)
+    synthetic_discount: str = eqx.field(static=True)
+    target_planning_steps: int = eqx.field(static=True)
+    average_over: int = eqx.field(static=True)
+    weight_decay: Array = eqx.field(converter=as_real)
+    perturb_every: int = eqx.field(static=True)
+    shrink: Array = eqx.field(converter=as_real)
+    perturb: Array = eqx.field(converter=as_real)
+    reset_every: int = eqx.field(static=True)
+    reset_layer: str = eqx.field(static=True)
+
+    @property
+    def summariser(self) -> Summariser | None:
+        traces = Traces(self.trace_decay, self.reward_gain, self.error_gain)
+        return {"none": None, "last_ending": LastEnding(), "traces": traces}[self.context]
 
     @property
     def period(self) -> int:
@@ -79,41 +132,71 @@ class SynthDyna(GeneratorModel):
         return optax.rmsprop(self.learning_rate, decay=0.99, eps=1e-8, eps_in_sqrt=False)
 
     def init(self, context: Context, key: PRNGKeyArray) -> Learning:
-        generator = self.new_generator(context, key)
-        note = self.note(None, context, context.env.blank_transition())
+        generator, summary = self.new_generator(context, key), self.first_summary(context)
+        note = context.theta, context.env.pack(context.env.blank_transition()), summary
         recent = jax.tree.map(lambda x: jnp.zeros((self.window, *x.shape), x.dtype), note)
-        reservoir = Reservoir.empty(Example(context.theta, recent[1]), self.capacity)
-        return Learning(generator, self.optimiser.init(generator), reservoir, recent)
+        reservoir = Reservoir.empty(Example(context.theta, recent[1], summary), self.capacity)
+        optimiser = self.optimiser.init(generator)
+        trained = generator if self.average_over > 1 else None
+        return Learning(generator, optimiser, reservoir, recent, summary, trained)
 
-    def note(self, memory: Any, context: Context, transition: Transition) -> tuple[Theta, Any]:
-        return context.theta, context.env.pack(transition)
+    def new_generator(self, context: Context, key: PRNGKeyArray) -> Generator:
+        features, actions = context.theta.shape
+        options: dict[str, Any] = {
+            "summary_size": self.summariser.size(features, actions) if self.summariser else 0,
+            "discount": self.synthetic_discount,
+        }
+        if self.pairs == "uniform":
+            return PairGenerator(features, actions, self.hidden_size, key, **options)
+        return Generator(features, actions, self.noise_size, self.hidden_size, key, **options)
+
+    def note(self, memory: Learning, context: Context, transition: Transition) -> tuple:
+        return context.theta, context.env.pack(transition), memory.summary
 
     def learn(self, memory: Learning, context: Context, notes: Any, key: PRNGKeyArray) -> Learning:
-        offer_key, batch_key, noise_key = jax.random.split(key, 3)
+        offer_key, batch_key, noise_key, forget_key = jax.random.split(key, 4)
         history = jax.tree.map(lambda *x: jnp.concatenate(x), memory.recent, notes)
         # Early in a run, the history starts with steps that never happened.
         unreal = jnp.maximum(self.window + self.period - context.steps, 0)
         reservoir = memory.reservoir.offer(self._completed(*history), offer_key, skip=unreal)
 
+        trained, steps = memory.trained or memory.generator, context.agent.planning_steps
+        noise = trained.noise(noise_key, steps + self.target_planning_steps, self.batch_size)
         gradient = jax.grad(synthdyna_loss)(
-            memory.generator,
+            trained,
             reservoir.sample(batch_key, self.batch_size),
-            memory.generator.noise(noise_key, context.agent.planning_steps, self.batch_size),
+            noise[:, :steps],
             context.env,
             self.zeta,
             context.backend,
+            noise[:, steps:] if self.target_planning_steps else None,
         )
         # A caller's `grad` stops here, since RMSprop's root has no derivative at 0.
         updates, optimiser = self.optimiser.update(lax.stop_gradient(gradient), memory.optimiser)
-        generator, optimiser = select(
-            reservoir.size >= self.batch_size,
-            (eqx.apply_updates(memory.generator, updates), optimiser),
-            (memory.generator, memory.optimiser),
-        )
+        trained = self._forget(eqx.apply_updates(trained, updates), context, forget_key)
+        updated = memory._replace(generator=trained, optimiser=optimiser)
+        if memory.trained:
+            average = optax.incremental_update(trained, memory.generator, 1 / self.average_over)
+            updated = updated._replace(generator=average, trained=trained)
+        memory = select(reservoir.size >= self.batch_size, updated, memory)
         recent = jax.tree.map(lambda x: x[self.period :], history)
-        return Learning(generator, optimiser, reservoir, recent)
+        return memory._replace(reservoir=reservoir, recent=recent)
 
-    def _completed(self, thetas: Array, transitions: Any) -> Example:
+    def _forget(self, generator: Generator, context: Context, key: PRNGKeyArray) -> Generator:
+        """The generator after weight decay, and any shrink-and-perturb or reset that is due."""
+        generator = forgetting.decayed(generator, self.learning_rate * self.weight_decay)
+        periods, (first, second) = context.steps // self.period, jax.random.split(key)
+        if self.perturb_every:
+            fresh = self.new_generator(context, first)
+            changed = forgetting.shrunk_and_perturbed(generator, fresh, self.shrink, self.perturb)
+            generator = select(periods % self.perturb_every == 0, changed, generator)
+        if self.reset_every:
+            fresh = self.new_generator(context, second)
+            changed = forgetting.with_layer_reset(generator, fresh, self.reset_layer)
+            generator = select(periods % self.reset_every == 0, changed, generator)
+        return generator
+
+    def _completed(self, thetas: Array, transitions: Any, summaries: Summary | None) -> Example:
         """The examples that the last period completed: those of the history's first steps."""
 
         def window_after(step: Array) -> Any:
@@ -122,4 +205,5 @@ class SynthDyna(GeneratorModel):
             )
 
         steps = jnp.arange(self.period, dtype=jnp.uint32)
-        return Example(thetas[: self.period], jax.vmap(window_after)(steps))
+        theta, summary = jax.tree.map(lambda x: x[: self.period], (thetas, summaries))
+        return Example(theta, jax.vmap(window_after)(steps), summary)

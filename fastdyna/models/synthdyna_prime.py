@@ -13,8 +13,9 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 from fastdyna import dyna
 from fastdyna.arrays import select
 from fastdyna.models.base import Context
-from fastdyna.models.generator import Generator, GeneratorModel, Noise, plan
+from fastdyna.models.generator import Generator, MetaLearner, Noise, plan
 from fastdyna.models.null import NullModel
+from fastdyna.models.summaries import Summary
 from fastdyna.planners.value_iteration import value_iteration
 from fastdyna.q_learning import Theta
 from fastdyna.randomness import below, random_words, seed_from, words_at
@@ -48,9 +49,10 @@ class Dataset(NamedTuple):
 
 class Frozen(NamedTuple):
     generator: Generator
+    summary: Summary | None = None
 
 
-class SynthDynaPrime(GeneratorModel):
+class SynthDynaPrime(MetaLearner):
     gather_episodes: int = eqx.field(static=True)
     updates: int = eqx.field(static=True)
     validate_every: int = eqx.field(static=True)

@@ -1,11 +1,16 @@
 """What can be set on the agents that plan with a generator."""
 
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
-from fastdyna.settings.base import Capacity, Count, Size, StepSize, Whole
+from fastdyna.settings.base import Capacity, Count, Probability, Size, StepSize, Whole
 from fastdyna.settings.learners import Kinds, PlannerSettings
+
+Discount = Literal["full", "zero", "learned"]
+DISCOUNTS = get_args(Discount)
+Interval = Annotated[Whole, Field(ge=0, le=10**9)]
+"""In updates of the generator. 0 is never."""
 
 
 class GeneratorSettings(PlannerSettings):
@@ -26,11 +31,44 @@ class SynthDynaPrimeSettings(GeneratorSettings):
 class SynthDynaSettings(GeneratorSettings):
     window: Size = 300
     update_every: Size = 100
+    context: Literal["none", "last_ending", "traces"] = "none"
+    trace_decay: Probability = 0.95
+    reward_gain: StepSize = 0.4
+    error_gain: StepSize = 3.0
+    pairs: Literal["generated", "uniform"] = "generated"
+    synthetic_discount: Discount = "full"
+    target_planning_steps: Annotated[Whole, Field(ge=0, le=10_000)] = 0
+    average_over: Count = 1
+    weight_decay: StepSize = 0.0
+    perturb_every: Interval = 0
+    shrink: Probability = 0.8
+    perturb: StepSize = 0.2
+    reset_every: Interval = 0
+    reset_layer: Literal["hidden", "output"] = "output"
 
     @model_validator(mode="after")
     def _holds_a_batch(self) -> Self:
         if self.capacity < self.batch_size:
             raise ValueError("capacity must be at least batch_size, or the model never learns")
+        return self
+
+    @model_validator(mode="after")
+    def _has_room_between_model_updates(self) -> Self:
+        if self.target_planning_steps >= self.window:
+            raise ValueError("target_planning_steps must be less than window")
+        return self
+
+    @model_validator(mode="after")
+    def _uses_every_key(self) -> Self:
+        for keys, condition, holds in (
+            ("trace_decay reward_gain error_gain", 'context = "traces"', self.context == "traces"),
+            ("noise_size", 'pairs = "generated"', self.pairs == "generated"),
+            ("shrink perturb", "perturb_every above 0", self.perturb_every),
+            ("reset_layer", "reset_every above 0", self.reset_every),
+        ):
+            for key in () if holds else keys.split():
+                if getattr(self, key) != type(self).model_fields[key].default:
+                    raise ValueError(f"{key} has no effect without {condition}")
         return self
 
 
@@ -59,4 +97,24 @@ THESIS_GENERATORS: Kinds = {
     ),
 }
 
-OTHER_GENERATORS: Kinds = {}
+# See docs/synthdyna_plus.md for the tuning.
+OTHER_GENERATORS: Kinds = {
+    "synthdyna_plus": (
+        SynthDynaSettings,
+        {
+            "alpha": 0.22,
+            "beta": 0.18,
+            "zeta": 0.85,
+            "learning_rate": 4e-3,
+            "batch_size": 64,
+            "hidden_size": 32,
+            "capacity": 30_000,
+            "window": 60,
+            "update_every": 50,
+            "context": "traces",
+            "pairs": "uniform",
+            "synthetic_discount": "zero",
+            "average_over": 8,
+        },
+    ),
+}
