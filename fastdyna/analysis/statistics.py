@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 from numpy.typing import ArrayLike
+from threadpoolctl import threadpool_limits
 
 STATISTICS = {"mean": "Mean", "iqm": "IQM", "median": "Median"}
 RESAMPLES = 100_000
@@ -225,10 +226,12 @@ def _bootstrap(
         [scores @ np.concatenate([_rank_weights(statistic, runs) for runs in sizes])]
         for statistic in statistics
     ]
-    ends = [
-        _percentiles(part, statistics, _draws(sizes, resamples, seed), _tail(resamples))
-        for part in np.array_split(scores, math.ceil(len(scores) / _POINTS_PER_PASS))
-    ]
+    # BLAS's threads gain little here, and on a busy machine they wait for each other at length.
+    with threadpool_limits(1, "blas"):
+        ends = [
+            _percentiles(part, statistics, _draws(sizes, resamples, seed), _tail(resamples))
+            for part in np.array_split(scores, math.ceil(len(scores) / _POINTS_PER_PASS))
+        ]
     estimates = np.hstack([values, np.dstack(ends)]).reshape(-1, 3, *groups[0].shape[:-1])
     # Rounding must not give equal scores an interval of some width, or one that misses them.
     least = sum(group.min(axis=-1) for group in groups)
