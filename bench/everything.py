@@ -57,11 +57,10 @@ class Bench:
         if unknown := set(chosen or ()) - set(known):
             raise Failure(f"this fastdyna has no agent {', '.join(sorted(unknown))}")
         self.every, self.typical = chosen or known, chosen or TYPICAL.split(",")
-        self.base = {"runs": 30, "env": {"name": "tmaze"}, "episodes": self.scaled(1700)}
+        self.base = {"runs": 30, "env": {"name": "tmaze"}, "episodes": self.scaled(730)}
         self.on_the_map = {"runs": 2, "env": open_room(19, 23), "steps": self.scaled(11_000)}
         self.variants = {
             "base": self.base,
-            "1 run": self.base | {"runs": 1},
             "3,000 short runs": self.base | {"runs": 3000, "episodes": self.scaled(70)},
             "1 long run": self.base | {"runs": 1, "episodes": self.scaled(170_000)},
         }
@@ -165,7 +164,7 @@ def commands(bench: Bench) -> Iterator[Row]:
     yield from _after(bench, done, "thesis")
 
     axis = [i / 40 for i in range(1, 18)]
-    grid = bench.base | {"runs": 7, "agents": {"nopts_stable": {"alpha": axis, "beta": axis}}}
+    grid = bench.base | {"runs": 11, "agents": {"nopts_stable": {"alpha": axis, "beta": axis}}}
     done, times = cold_and_warm(bench, lambda: bench.command("sweep", grid))
     yield {"subject": "sweep", "case": f"{len(axis) ** 2} settings"} | times
     yield _report(bench, done, f"{len(axis) ** 2} settings")

@@ -6,19 +6,15 @@ compiling, and its memory is the peak of the host's.
 
 import argparse
 import json
-import multiprocessing
-import resource
-import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from fastdyna.experiments.config import load_config
+from bench.throughput import in_child
+from fastdyna.experiments import machine
+from fastdyna.experiments.config import BYTES_PER, load_config
 from fastdyna.experiments.options import items
-
-BYTES_PER_EPISODE = 12
 
 
 def measure(agents: list[str], runs: int, episodes: int, folder: Path) -> dict[str, float]:
@@ -48,19 +44,13 @@ def measure(agents: list[str], runs: int, episodes: int, folder: Path) -> dict[s
     with tempfile.TemporaryDirectory(dir=folder) as checkpoints:
         runner.run_experiment(config, checkpoints=Path(checkpoints), save_at_end=False)
         seconds = time.perf_counter() - start
-    unit = 1 if sys.platform == "darwin" else 1024
     return {
         "seconds": seconds,
         "checkpoints": len(writes),
         "writing_seconds": sum(writes),
-        "peak_bytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit,
-        "recorded_bytes": len(agents) * runs * episodes * BYTES_PER_EPISODE,
+        "peak_bytes": machine.peak_bytes(),
+        "recorded_bytes": len(agents) * runs * episodes * BYTES_PER["episodes"],
     }
-
-
-def in_child(*job: Any) -> dict[str, float]:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(measure, *job).result()
 
 
 def main(argv: list[str] | None = None) -> None:
@@ -79,7 +69,9 @@ def main(argv: list[str] | None = None) -> None:
         "10× runs": (10 * runs, episodes),
         "one long run": (1, 100 * episodes),
     }
-    figures = {name: in_child(options.agents, *size, options.disk) for name, size in sizes.items()}
+    figures = {
+        name: in_child(measure, options.agents, *size, options.disk) for name, size in sizes.items()
+    }
     base = figures["base"]
     for name, job in figures.items():
         print(

@@ -29,6 +29,13 @@ def memory_bytes() -> int:
     return min([psutil.virtual_memory().total, *_group_limits()])
 
 
+def peak_bytes() -> int:
+    """The most memory that this process has held."""
+    import resource  # Windows has none
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if psutil.MACOS else 1024)
+
+
 def _group_limits() -> Iterator[int]:
     """The memory limits of this process's control groups, in Linux's versions 1 and 2."""
     for line in OWN_GROUPS.read_text().splitlines() if OWN_GROUPS.exists() else ():

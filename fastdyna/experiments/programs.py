@@ -174,9 +174,8 @@ class Source:
         """A program that can be kept always goes by way of its export, so it compiles only once."""
         sharding = jax.sharding.make_single_device_sharding(self._device)
         operands = jax.tree.map(lambda x: x.update(sharding=sharding), self._operands)
-        if not (
-            self._cache.folder and (kept := self._cache.get("export", self._key, self._export))
-        ):
+        kept = self._cache.folder and self._cache.get("export", self._key, self._export)
+        if not kept:
             return self._trace(operands).lower()
         exported, structure = jax.export.deserialize(kept), jax.tree.structure(self.layout())
 

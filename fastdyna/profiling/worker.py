@@ -1,7 +1,6 @@
 """Measures one case, through the code that `run` uses, and prints its row as JSON."""
 
 import json
-import resource
 import signal
 import sys
 from pathlib import Path
@@ -11,6 +10,7 @@ import jax
 
 import fastdyna
 from fastdyna.errors import InputError
+from fastdyna.experiments import machine
 from fastdyna.experiments.config import unit_of
 from fastdyna.experiments.jax_settings import configure_jax
 from fastdyna.experiments.runner import run_experiment
@@ -55,10 +55,8 @@ def measure(case: Case, trace: str | None = None) -> dict[str, Any]:
 
 def _peak_bytes() -> int:
     """The most that an accelerator has held, or on a CPU, the whole process."""
-    if peak := (jax.local_devices()[0].memory_stats() or {}).get("peak_bytes_in_use"):
-        return peak
-    unit = 1 if sys.platform == "darwin" else 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+    on_device = (jax.local_devices()[0].memory_stats() or {}).get("peak_bytes_in_use")
+    return on_device or machine.peak_bytes()
 
 
 def _write_trace(case: Case, folder: Path) -> Path:

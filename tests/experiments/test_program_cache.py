@@ -6,10 +6,12 @@ import jax
 import numpy as np
 import pytest
 
+import fastdyna
 from fastdyna.experiments import plan, program_cache, programs
 from fastdyna.experiments.config import resolve
 from fastdyna.experiments.program_cache import ProgramCache
 from fastdyna.experiments.runner import run_experiment
+from fastdyna.settings import AGENTS
 
 pytestmark = pytest.mark.skipif(jax.default_backend() != "cpu", reason="only a CPU has the cache")
 
@@ -64,6 +66,12 @@ def test_a_kept_program_needs_no_tracing_and_serves_other_real_values(monkeypatc
     ]:
         with pytest.raises(AttributeError, match="trace"):
             outcome(config(**changes), keep_programs=True, **options)
+
+
+def test_every_built_in_agent_has_a_key_of_its_own():
+    env = fastdyna.TMaze()
+    frames = {programs.split((env, fastdyna.make_agent(kind)))[1] for kind in AGENTS}
+    assert len(set(map(program_cache._digest, frames))) == len(frames)
 
 
 def test_whatever_tracing_depends_on_makes_a_new_entry(source, settings, monkeypatch):
