@@ -13,9 +13,9 @@ from fastdyna.backends.cpu.backend import FusedCpu
 pytestmark = pytest.mark.skipif(jax.default_backend() != "cpu", reason="for the CPU")
 
 
-def compiled(kind, **maze):
+def compiled(kind, episodes=500, **maze):
     return (
-        jax.jit(lambda *args: fastdyna.simulate(*args, episodes=500, backend="fused").lengths)
+        jax.jit(lambda *args: fastdyna.simulate(*args, episodes=episodes, backend="fused"))
         .lower(
             fastdyna.TMaze(**maze),
             fastdyna.make_agent(kind),
@@ -26,15 +26,20 @@ def compiled(kind, **maze):
 
 
 @pytest.mark.filterwarnings("ignore:builtin type event_stats")
-def test_the_loop_is_compiled_whole(tmp_path):
-    program = compiled("nopts_stable")
+@pytest.mark.parametrize(
+    ("maze", "episodes"),
+    [({}, 500), ({"hallway": 1000, "max_steps": 50}, 100_000)],
+    ids=["small arrays", "large arrays, in runs that soon fail"],
+)
+def test_the_loop_is_compiled_whole(maze, episodes, tmp_path):
+    program = compiled("nopts_stable", episodes, **maze)
     arguments = (
-        fastdyna.TMaze(),
+        fastdyna.TMaze(**maze),
         fastdyna.make_agent("nopts_stable"),
         jax.random.split(jax.random.key(0), 2),
     )
     with jax.profiler.trace(tmp_path):
-        steps = int(np.asarray(program(*arguments)).sum())
+        steps = program(*arguments).total_steps
     profile = jax.profiler.ProfileData.from_file(str(next(tmp_path.rglob("*.xplane.pb"))))
     events = [event for plane in profile.planes for line in plane.lines for event in line.events]
     dispatched = sum("hlo_op" in dict(event.stats) for event in events)

@@ -49,6 +49,7 @@ _CHEAP_ON_ONE_VALUE = frozenset(
     | {"shift_left", "shift_right_arithmetic", "shift_right_logical"}
 )
 _WIDE = 16  # entries in a window that is worth a loop or a branch
+_LARGE_BYTES = 2**17
 _LIBRARY_SIZE = 4096  # XLA hands a reduction this large to a library
 
 
@@ -139,7 +140,9 @@ def apply_natively(eqn: JaxprEqn, operands: list[Any], replay: Replay) -> Sequen
     """Does an operation without XLA's runtime. `replay` does the bodies of loops and branches."""
     name = eqn.primitive.name
     if name == "scan" and _is_elementwise_on_vectors(eqn):
-        return compile_whole(functools.partial(_in_passes, eqn))(operands)
+        return compile_whole(lambda operands: _scan(eqn, operands, replay_natively))(operands)
+    if name == "scan":
+        return _scan(eqn, operands, replay)
     if name in operations.CONTROL:
         return _control(eqn, operands, replay)
     if name in _COMBINE:
@@ -154,6 +157,8 @@ def apply_natively(eqn: JaxprEqn, operands: list[Any], replay: Replay) -> Sequen
         axes, shape = eqn.params["axes"], shape_of(eqn.outvars[0])
         terms = jnp.moveaxis(operands[0], axes, range(len(axes))).reshape(-1, *shape)
         return [_fold(_FOLDS[name], lambda x: x, terms)]
+    if name in operations.READING | operations.WRITING:
+        return _access(lambda *operands: bind(eqn, operands), *operands)
     return bind(eqn, operands)
 
 
@@ -166,17 +171,6 @@ def _is_elementwise_on_vectors(scan: JaxprEqn) -> bool:
     return _is_long(scan) and names <= operations.ELEMENTWISE | {"broadcast_in_dim"}
 
 
-def _in_passes(scan: JaxprEqn, operands: list[Any]) -> list[Any]:
-    """A scan that stores its carry at every turn. XLA would redo the chain for each result."""
-    (body,) = bodies(scan)
-
-    def apply(eqn: JaxprEqn, operands: list[Any]) -> Sequence[Any]:
-        stored = eqn.outvars[0] in variables(body.outputs) and not is_trivial(eqn)
-        return [pin(x) if stored else x for x in bind(eqn, operands)]
-
-    return rescan(scan, operands, lambda arguments: body(arguments, apply))
-
-
 def is_trivial(eqn: JaxprEqn) -> bool:
     """Whether doing an operation again costs less than a trip through memory."""
     name = eqn.primitive.name
@@ -184,10 +178,41 @@ def is_trivial(eqn: JaxprEqn) -> bool:
     return cheap or name in _COMPARISONS or name in operations.REARRANGING
 
 
+def _scan(scan: JaxprEqn, operands: list[Any], replay: Replay) -> list[Any]:
+    """Stores the long results of each turn. Unrolled, XLA would redo their chains at every use."""
+    (body,) = bodies(scan)
+    chained = (e for e in body.eqns if e.primitive.name in operations.ELEMENTWISE and _is_long(e))
+    stored = [eqn.outvars[0] for eqn in chained if not is_trivial(eqn)]
+
+    def turn(arguments: list[Any]) -> list[Any]:
+        results = zip(body.outputs, replay(body, arguments), strict=True)
+        return [pin(x) if atom in stored else x for atom, x in results]
+
+    return rescan(scan, operands, turn)
+
+
+def _access(operation: Callable, table: Any, *arguments: Any) -> Any:
+    """A read or a write, in a call of its own if the table is large.
+
+    XLA gives up compiling a function whole when it sees two independent uses of large arrays.
+    """
+    if table.size * table.dtype.itemsize < _LARGE_BYTES:
+        return operation(table, *arguments)
+    return set_xla_metadata(jax.jit(operation)(table, *arguments), inlineable="false")
+
+
+def _read(table: Any, corner: list[Any], sizes: Sequence[int]) -> Any:
+    read = functools.partial(lax.dynamic_slice, slice_sizes=sizes, allow_negative_indices=False)
+    return _access(read, table, corner)
+
+
+def _write(table: Any, corner: list[Any], value: Any) -> Any:
+    write = functools.partial(lax.dynamic_update_slice, allow_negative_indices=False)
+    return _access(write, table, value, corner)
+
+
 def _control(eqn: JaxprEqn, operands: list[Any], replay: Replay) -> Sequence[Any]:
     programs = bodies(eqn)
-    if eqn.primitive.name == "scan":
-        return rescan(eqn, operands, lambda arguments: replay(programs[0], arguments))
     if eqn.primitive.name == "while":
         tested, used, carry = while_operands(eqn, operands)
         return lax.while_loop(
@@ -241,8 +266,7 @@ def _gather_rows(eqn: JaxprEqn, table: Any, indices: Any) -> Any:
 
     def window(index: Any) -> Any:
         corner = _corner(table, eqn.params["dimension_numbers"].start_index_map, index)
-        sizes = eqn.params["slice_sizes"]
-        return lax.dynamic_slice(table, corner, sizes, allow_negative_indices=False)
+        return _read(table, corner, eqn.params["slice_sizes"])
 
     return lax.map(window, indices).reshape(shape_of(eqn.outvars[0]))
 
@@ -270,9 +294,9 @@ def _scatter(eqn: JaxprEqn, table: Any, indices: Any, updates: Any) -> Any:
         inside |= eqn.params["mode"] == lax.GatherScatterMode.CLIP
 
         def update(table: Any, keep: Callable = lambda new, old: new) -> Any:
-            old = lax.dynamic_slice(table, corner, window, allow_negative_indices=False)
+            old = _read(table, corner, window)
             value = keep(combine(old, new), old)
-            return lax.dynamic_update_slice(table, value, corner, allow_negative_indices=False)
+            return _write(table, corner, value)
 
         if math.prod(window) < _WIDE:
             return update(table, lambda new, old: pin(jnp.where(inside, new, old)))
