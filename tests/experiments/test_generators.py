@@ -13,12 +13,22 @@ from fastdyna.experiments.config import resolve
 from fastdyna.experiments.generators import Pretrained, load_generator, save_generators
 from fastdyna.experiments.runner import run_experiment
 from fastdyna.models.generator import Generator
+from fastdyna.models.pair_generator import PairGenerator
+from fastdyna.models.summaries import LastEnding
 
 SAMPLE = Path(__file__).parent / "generators_1.npz"
 
 
-def test_one_generator_and_those_of_many_runs_come_back_whole(tmp_path):
-    many = jax.vmap(lambda key: Generator(2, 3, 2, 4, key))(jax.random.split(jax.random.key(0)))
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda key: Generator(2, 3, 2, 4, key),
+        lambda key: Generator(2, 3, 2, 4, key, summary_size=5, discount="learned"),
+        lambda key: PairGenerator(2, 3, 4, key, summary_size=5, discount="zero"),
+    ],
+)
+def test_one_generator_and_those_of_many_runs_come_back_whole(tmp_path, make):
+    many = jax.jit(jax.vmap(make))(jax.random.split(jax.random.key(0)))
     second = jax.tree.map(lambda x: x[1], many)
     save_generators(tmp_path / "g.npz", many=many, one=second)
     assert eqx.tree_equal(load_generator(tmp_path / "g.npz", "many", run=1), second)
@@ -35,6 +45,20 @@ def test_planning_with_a_stored_generator_learns_what_it_tells():
     np.testing.assert_allclose(theta, expected)
     with pytest.raises(ValueError, match="for 8 features and 4 actions"):
         fastdyna.simulate(fastdyna.TMaze(hallway=4), agent, keys, steps=2)
+
+
+def test_a_generator_with_a_context_plans_by_its_summariser():
+    # Every reward that it gives is 5 times that of the last ending.
+    frame = jax.eval_shape(
+        lambda key: PairGenerator(2, 4, 1, key, summary_size=7, discount="zero"), jax.random.key(0)
+    )
+    leaves = [np.eye(7)[-1:], np.zeros(1), np.full((8, 1), 5), np.zeros(8)]
+    generator = jax.tree.unflatten(jax.tree.structure(frame), map(np.float32, leaves))
+    env, keys = fastdyna.GridWorld("S.G", rewards={"G": 2}), jax.random.split(jax.random.key(0), 1)
+    agent = fastdyna.Dyna(Pretrained(generator, LastEnding()), alpha=0.0, beta=1.0)
+    assert (fastdyna.simulate(env, agent, keys, steps=200).state.theta == 10).all()
+    with pytest.raises(ValueError, match="give Pretrained the summariser"):
+        fastdyna.simulate(env, fastdyna.Dyna(Pretrained(generator), 0.0, 1.0), keys, steps=200)
 
 
 @pytest.mark.parametrize(
