@@ -173,10 +173,11 @@ def test_it_needs_nothing_but_its_transitions():
 @pytest.mark.slow
 def test_the_interpreted_kernel_agrees_with_scan(monkeypatch):
     use(monkeypatch, "interpreted", FusedGpu(interpreter.launch))
-    env = fastdyna.TMaze(hallway=1, switch_every=2, max_steps=40)
+    # Rewards are frequent here, so the generator has something to learn within a few episodes.
+    env, agent = fastdyna.GridWorld("S.G", slip=0.1), plus(planning_steps=2)
     with jax.default_device(jax.devices("cpu")[0]):
         fused, scan = (
-            fastdyna.simulate(env, plus(), keys(2), episodes=4, backend=backend)
+            fastdyna.simulate(env, agent, keys(2), episodes=10, backend=backend)
             for backend in ("fused", "scan")
         )
     assert fused.state.memory.generator.output.bias.any()
