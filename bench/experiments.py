@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.throughput import in_child
-from fastdyna.experiments import machine
+from fastdyna import machine
 from fastdyna.experiments.config import BYTES_PER, load_config
 from fastdyna.experiments.options import items
 

@@ -17,8 +17,8 @@ from rich.table import Column, Table
 
 from bench import timings
 from bench.timings import Timing
+from fastdyna import machine
 from fastdyna.cli import command
-from fastdyna.experiments import machine
 from fastdyna.experiments.config import load_config
 
 Row = dict[str, Any]

@@ -49,6 +49,19 @@ from .models.rollouts import Rollouts as Rollouts
 from .models.value_expansion import ValueExpansion as ValueExpansion
 from .analysis.figures.uncertainty import uncertainty_figure as uncertainty_figure
 
+# Planning with a model
+from .planners.value_iteration import value_iteration as value_iteration
+from .planners.value_iteration import solve_mdp as solve_mdp
+from .planners.lqr import lqr as lqr
+from .planners.simulator import Simulator as Simulator
+from .planners.mpc import random_shooting as random_shooting
+from .planners.mpc import cross_entropy as cross_entropy
+from .planners.proposals import Categorical as Categorical
+from .planners.proposals import Gaussian as Gaussian
+from .planners.tree import Tree as Tree
+from .planners.tree_search import tree_search as tree_search
+from .planners.tree_search import root_scores as root_scores
+
 # Parts that work alone
 from .q_learning import q_update as q_update
 from .q_learning import double_q_update as double_q_update
@@ -58,7 +71,6 @@ from .models.generator import plan as plan
 from .models.synthdyna import synthdyna_loss as synthdyna_loss
 from .models.synthdyna import Example as Example
 from .models.synthdyna_prime import synthdyna_prime_loss as synthdyna_prime_loss
-from .planners.value_iteration import value_iteration as value_iteration
 from .reservoir import Reservoir as Reservoir
 from .analysis.statistics import interval as interval
 from .analysis.statistics import difference as difference

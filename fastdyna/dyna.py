@@ -16,15 +16,13 @@ from fastdyna.backends.base import Backend, in_any_run
 from fastdyna.backends.masking import only_if
 from fastdyna.backends.scan import Scan
 from fastdyna.contracts import as_arrays, lent, name_of, shaped_like, stepped
-from fastdyna.envs.base import Environment, World
+from fastdyna.envs.base import MAX_STEPS, Environment, World
 from fastdyna.models.base import Context, Memory, Model
 from fastdyna.q_learning import Theta, double_q_update, epsilon_greedy, q_update
 from fastdyna.randomness import Seed, Word, keys_at, seed_from, words_at
 from fastdyna.sharding import on_each_device
 from fastdyna.transition import Transition
 
-MAX_STEPS = 2**31 - 2**20
-"""A run fails here, short of where its counters would overflow."""
 _SCAN = Scan()
 
 

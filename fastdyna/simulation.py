@@ -10,7 +10,6 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-import psutil
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, Real
 
@@ -19,11 +18,15 @@ from fastdyna.arrays import bytes_in
 from fastdyna.backends.base import Backend, Unsupported
 from fastdyna.backends.choice import BACKENDS, fused_backend, platform_of
 from fastdyna.backends.scan import Scan
-from fastdyna.envs.base import Environment
+from fastdyna.envs.base import MAX_STEPS, Environment
+from fastdyna.machine import memory_bytes
 from fastdyna.recording import Every, Record, Series
 from fastdyna.running import run_blocks
 from fastdyna.settings import unknown
 from fastdyna.sharding import on_each_device
+from fastdyna.threads import across_cores
+
+_WORTH_THREADS = 2**16  # episodes or steps, over all runs
 
 
 class Snapshots(NamedTuple):
@@ -92,7 +95,11 @@ def simulate(
     budget = _count("episodes", episodes), _count("steps", steps)
     job = _Job(*budget, record or Every(), _count("snapshot_every", snapshot_every))
     start = _typed_keys(keys) if state is None else _checked_state(state)
-    return _simulate(env, agent, start, job, backend, platform_of(start))
+    arguments = env, agent, job, backend, (platform := platform_of(start))
+    work = len(jax.tree.leaves(start)[0]) * (job.episodes or job.steps or 0)
+    if platform == "cpu" and backend != "scan" and work >= _WORTH_THREADS:
+        return across_cores(_simulate, start, *arguments)
+    return _simulate(start, *arguments)
 
 
 class _Job(NamedTuple):
@@ -108,8 +115,8 @@ def _count(name: str, value: Any) -> int | None:
     if isinstance(value, jax.core.Tracer):
         raise ValueError(f"{name} sets the size of the result, so it cannot be traced")
     count = int(value) if isinstance(value, float) and value.is_integer() else operator.index(value)
-    if not 1 <= count < dyna.MAX_STEPS:
-        raise ValueError(f"{name} must be from 1 to {dyna.MAX_STEPS - 1:,}, not {count:,}")
+    if not 1 <= count < MAX_STEPS:
+        raise ValueError(f"{name} must be from 1 to {MAX_STEPS - 1:,}, not {count:,}")
     return count
 
 
@@ -140,7 +147,7 @@ def _checked_state(state: Any) -> dyna.State:
 @eqx.filter_jit
 @on_each_device
 def _simulate(
-    env: Environment, agent: dyna.Dyna, start: Any, job: _Job, backend: str, platform: str
+    start: Any, env: Environment, agent: dyna.Dyna, job: _Job, backend: str, platform: str
 ) -> Result:
     arrays, static = eqx.partition((env, agent), eqx.is_array)
 
@@ -171,7 +178,7 @@ def _simulate(
 def _check_fits(result: Result) -> None:
     """A GPU refuses what does not fit, but on a CPU the process would be killed."""
     total, state = bytes_in(result), bytes_in(result.state)
-    if total > (available := psutil.virtual_memory().total):
+    if total > (available := memory_bytes()):
         raise ValueError(
             f"the result would take {total / 1e9:,.1f} GB, of which the runs' state is "
             f"{state / 1e9:,.1f} GB, and this machine has {available / 1e9:,.1f} GB; use fewer "

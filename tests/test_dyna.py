@@ -6,7 +6,7 @@ import pytest
 
 import fastdyna
 from fastdyna import Dyna, Transition
-from fastdyna.dyna import MAX_STEPS
+from fastdyna.envs.base import MAX_STEPS
 from fastdyna.models.null import NullModel
 
 KEYS = jax.random.split(jax.random.key(0), 1)

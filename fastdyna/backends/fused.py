@@ -1,7 +1,6 @@
 """What the fused back ends share: a loop taken apart into programs with explicit operands."""
 
 import abc
-import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -11,7 +10,7 @@ from jax.extend.core import Var
 
 from fastdyna.backends.base import Backend, Carry
 from fastdyna.backends.masking import check_carry
-from fastdyna.backends.program import Program, renamed, trace, variables
+from fastdyna.backends.program import Program, renamed, trace, variables, with_changes
 
 
 class Loop(NamedTuple):
@@ -44,24 +43,21 @@ class Fused(Backend):
         length: int,
         running: Callable | None = None,
     ) -> Carry:
-        leaves, structure = jax.tree.flatten(carry)
+        leaves = jax.tree.leaves(carry)
         draw, x = trace(inputs, jnp.int32(0))
         test, _ = trace(running or (lambda _: True), carry)
         body, shapes = trace(step, carry, x)
         check_carry(carry, shapes)
 
-        changed = [i for i in range(len(leaves)) if body.outputs[i] is not body.inputs[i]]
+        body, changed = body.changes()
         fixed = {i: leaf for i, leaf in enumerate(leaves) if i not in changed}
-        body = dataclasses.replace(body, outputs=[body.outputs[i] for i in changed])
         programs = [_hoist(draw), _hoist(_given(test, fixed)), _hoist(_given(body, fixed))]
         constants = {id(x): x for program in programs for x in program.constants.values()}
         draw, test, body = (_opened(program, list(constants.values())) for program in programs)
 
         loop = Loop(draw, test if running else None, body, length)
         final = self.run(loop, list(constants.values()), [leaves[i] for i in changed])
-        for i, leaf in zip(changed, final, strict=True):
-            leaves[i] = leaf
-        return jax.tree.unflatten(structure, leaves)
+        return with_changes(carry, changed, final)
 
 
 def _given(program: Program, values: dict[int, Any]) -> Program:

@@ -63,6 +63,11 @@ class Program:
         constants = {var: value for var, value in self.constants.items() if var in needed}
         return dataclasses.replace(self, eqns=kept[::-1], constants=constants)
 
+    def changes(self) -> tuple[Self, list[int]]:
+        """An update of a carry that gives only the leaves that it changes, and their places."""
+        places = [i for i, output in enumerate(self.outputs) if output is not self.inputs[i]]
+        return dataclasses.replace(self, outputs=[self.outputs[i] for i in places]), places
+
     def merged(self) -> Self:
         """The program with each repeated operation done once."""
         names: dict[Var, Var] = {}
@@ -169,6 +174,14 @@ def widened(indices: Any) -> Any:
 def is_write(eqn: JaxprEqn) -> bool:
     """Whether an operation gives its first operand with some entries changed."""
     return eqn.primitive.name == "dynamic_update_slice" or eqn.primitive.name.startswith("scatter")
+
+
+def with_changes(old: Any, places: list[int], new: Sequence[Any]) -> Any:
+    """The pytree `old` with `new` leaves in some places."""
+    leaves, structure = jax.tree.flatten(old)
+    for place, leaf in zip(places, new, strict=True):
+        leaves[place] = leaf
+    return jax.tree.unflatten(structure, leaves)
 
 
 def trace(

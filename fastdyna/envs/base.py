@@ -12,6 +12,9 @@ from jaxtyping import Array, Bool, Float, Int
 from fastdyna.randomness import Words
 from fastdyna.transition import Transition, is_index
 
+MAX_STEPS = 2**31 - 2**20
+"""A run fails here, short of where its counters would overflow."""
+
 World = Any
 """An environment's own state for one run: any pytree of arrays."""
 

@@ -9,8 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Int, PRNGKeyArray
 
 from fastdyna.arrays import as_real
-from fastdyna.dyna import MAX_STEPS
-from fastdyna.envs.base import Environment
+from fastdyna.envs.base import MAX_STEPS, Environment
 from fastdyna.errors import InputError
 from fastdyna.randomness import Words
 from fastdyna.transition import Transition

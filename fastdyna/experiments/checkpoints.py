@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastdyna import machine
 from fastdyna.errors import InputError
-from fastdyna.experiments import machine, storage
+from fastdyna.experiments import storage
 from fastdyna.experiments.records import Rows, Table
 
 FORMAT_VERSION = 1

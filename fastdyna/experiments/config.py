@@ -13,8 +13,8 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from fastdyna import machine
 from fastdyna.errors import InputError
-from fastdyna.experiments import machine
 from fastdyna.experiments.validation import one_of, validated
 from fastdyna.settings import (
     AGENTS,

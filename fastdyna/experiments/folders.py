@@ -13,8 +13,9 @@ from typing import Any, NamedTuple
 
 import filelock
 
+from fastdyna import machine
 from fastdyna.errors import InputError
-from fastdyna.experiments import cluster, machine, storage
+from fastdyna.experiments import cluster, storage
 from fastdyna.experiments.identity import difference
 
 DEFAULT_PARENT = Path("results")

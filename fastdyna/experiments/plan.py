@@ -15,9 +15,10 @@ import jax
 from jaxtyping import PyTree
 
 import fastdyna
+from fastdyna import machine
 from fastdyna.arrays import bytes_in
 from fastdyna.errors import InputError
-from fastdyna.experiments import machine, programs
+from fastdyna.experiments import programs
 from fastdyna.experiments.config import BYTES_PER, unit_of
 from fastdyna.experiments.program_cache import ProgramCache
 from fastdyna.experiments.programs import Job, Piece, Program, Source

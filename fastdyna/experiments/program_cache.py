@@ -19,7 +19,8 @@ from typing import Any, TypeVar
 import jax
 import psutil
 
-from fastdyna.experiments import machine, storage
+from fastdyna import machine
+from fastdyna.experiments import storage
 from fastdyna.settings import is_import_path
 
 MAX_BYTES = 2**30

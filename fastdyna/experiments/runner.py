@@ -15,9 +15,10 @@ import jax
 from jaxtyping import PyTree
 
 import fastdyna
+from fastdyna import machine
 from fastdyna.analysis.results import Results, Scores
 from fastdyna.errors import InputError
-from fastdyna.experiments import cluster, machine, records
+from fastdyna.experiments import cluster, records
 from fastdyna.experiments.batches import Worker
 from fastdyna.experiments.checkpoints import Checkpoints, digest
 from fastdyna.experiments.identity import identity

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import lax
@@ -21,6 +22,7 @@ class Regulator(NamedTuple):
     """The least cost from `x` on is `x @ cost @ x`."""
 
 
+@eqx.filter_jit
 def lqr(
     a: ArrayLike,
     b: ArrayLike,

@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import lax
@@ -22,6 +23,7 @@ class Plan(NamedTuple):
     """Its mean return over the particles."""
 
 
+@eqx.filter_jit
 def random_shooting(
     simulator: Simulator,
     state: State,
@@ -38,6 +40,7 @@ def random_shooting(
     return _best(plans, _values(simulator, state, plans, particles, seed))
 
 
+@eqx.filter_jit
 def cross_entropy(
     simulator: Simulator,
     state: State,

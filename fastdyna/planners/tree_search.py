@@ -9,6 +9,7 @@ scatters under `vmap`, which a fused loop cannot do.
 from collections.abc import Callable
 from typing import NamedTuple
 
+import equinox as eqx
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
@@ -33,6 +34,7 @@ class _Path(NamedTuple):
     rewards: Float[Array, " depth"]
 
 
+@eqx.filter_jit
 def tree_search(
     simulator: Simulator,
     tree: Tree,

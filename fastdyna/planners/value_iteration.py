@@ -1,5 +1,6 @@
 """Optimal action values from known dynamics."""
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import lax
@@ -9,6 +10,7 @@ from fastdyna.envs.base import FiniteEnvironment
 from fastdyna.transition import Transition
 
 
+@eqx.filter_jit
 def value_iteration(
     env: FiniteEnvironment, max_sweeps: int = 100_000
 ) -> Float[Array, "regimes states actions"]:
@@ -21,6 +23,7 @@ def value_iteration(
     return solve_mdp(probabilities, outcomes, env.discount, max_sweeps=max_sweeps)
 
 
+@eqx.filter_jit
 def solve_mdp(
     probabilities: Float[Array, "*batch states actions outcomes"],
     outcomes: Transition,

@@ -9,8 +9,8 @@ from typing import Any
 import jax
 
 import fastdyna
+from fastdyna import machine
 from fastdyna.errors import InputError
-from fastdyna.experiments import machine
 from fastdyna.experiments.config import unit_of
 from fastdyna.experiments.jax_settings import configure_jax
 from fastdyna.experiments.runner import run_experiment

@@ -45,11 +45,12 @@ class WithDynamicsSettings(PlannerSettings):
     def with_own_keys(cls, defaults: dict[str, Any], values: dict[str, Any]) -> Self:
         """Takes the keys of the chosen dynamics too. Defaults meant for another are dropped."""
         name = (defaults | values).get("dynamics", cls.model_fields["dynamics"].default)
+        name = "true" if name is True else name  # as TOML reads it without quotes
         if not (isinstance(name, str) and name in DYNAMICS):
             return cls.model_validate(defaults | {"dynamics": name})
         schema = _joined(cls, DYNAMICS[name])
         usable = {key: value for key, value in defaults.items() if key in schema.model_fields}
-        return schema.model_validate(usable | values)
+        return schema.model_validate(usable | values | {"dynamics": name})
 
     def _need_an_ensemble(self, what: str) -> None:
         if getattr(self, "members", 1) < 2:

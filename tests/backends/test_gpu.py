@@ -11,13 +11,15 @@ import fastdyna
 from fastdyna import simulation
 from fastdyna.backends import choice
 from fastdyna.backends.gpu.backend import FusedGpu
-from fastdyna.settings import THESIS_AGENTS
+from fastdyna.settings import AGENTS, THESIS_AGENTS
 from tests.backends import interpreter
 
 SMALL = {
+    "steve": {"members": 2, "horizon": 2, "planning_steps": 1, "double_q": True},
     "synthdyna": {"window": 7, "update_every": 5, "batch_size": 2, "capacity": 8, "beta": 0.01},
     "synthdyna_prime": {"gather_episodes": 2, "updates": 4, "capacity": 50, "beta": 0.01},
 }
+TOOLBOX = ["rollouts", "ensemble_dyna", "steve", "bayesian_dyna"]
 needs_mosaic = pytest.mark.skipif(jax.__version_info__ < (0, 11, 2), reason="needs JAX 0.11.2")
 
 
@@ -37,7 +39,7 @@ def assert_same_runs(fused, scan):
     np.testing.assert_allclose(fused.state.theta, scan.state.theta, rtol=1e-3, atol=1e-5)
 
 
-@pytest.mark.parametrize("kind", ["oracle", "notns_expectation", "synthdyna"])
+@pytest.mark.parametrize("kind", ["oracle", "notns_expectation", "synthdyna", "steve"])
 def test_the_interpreted_kernel_agrees_with_scan(kind, monkeypatch):
     use(monkeypatch, "interpreted", FusedGpu(interpreter.launch))
     env = fastdyna.TMaze(hallway=1, switch_every=2, max_steps=40)
@@ -52,7 +54,7 @@ def test_the_interpreted_kernel_agrees_with_scan(kind, monkeypatch):
 
 
 @needs_mosaic
-@pytest.mark.parametrize("kind", THESIS_AGENTS)
+@pytest.mark.parametrize("kind", [*THESIS_AGENTS, *TOOLBOX])
 def test_every_agent_lowers_for_cuda(kind, monkeypatch):
     from fastdyna.backends.gpu import mosaic
 
@@ -77,7 +79,7 @@ def test_an_old_card_or_jax_is_refused_with_the_reason():
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("kind", THESIS_AGENTS)
+@pytest.mark.parametrize("kind", AGENTS)
 def test_the_card_agrees_with_scan(kind, card):
     env = fastdyna.TMaze(switch_every=5)
     agent = fastdyna.make_agent(kind, **SMALL.get(kind, {}))

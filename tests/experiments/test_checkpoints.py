@@ -12,8 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from fastdyna import machine
 from fastdyna.errors import InputError
-from fastdyna.experiments import batches, checkpoints, machine, plan, programs
+from fastdyna.experiments import batches, checkpoints, plan, programs
 from fastdyna.experiments.checkpoints import Checkpoints
 from fastdyna.experiments.config import resolve
 from fastdyna.experiments.records import Table

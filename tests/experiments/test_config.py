@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from fastdyna import machine
 from fastdyna.errors import InputError
-from fastdyna.experiments import machine
 from fastdyna.experiments.config import load_config, resolve
 
 REPOSITORY = Path(__file__).parents[2]

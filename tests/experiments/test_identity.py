@@ -14,8 +14,8 @@ import pydantic
 import pytest
 
 import fastdyna
-from fastdyna import report, run, sweep
-from fastdyna.experiments import identity, machine, plan, programs, runner
+from fastdyna import machine, report, run, sweep
+from fastdyna.experiments import identity, plan, programs, runner
 from fastdyna.experiments.config import resolve
 from fastdyna.settings import AGENTS
 

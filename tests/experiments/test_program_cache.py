@@ -87,7 +87,7 @@ def test_whatever_tracing_depends_on_makes_a_new_entry(source, settings, monkeyp
         source.with_name("new.py").touch,
         lambda: settings.update(jax_default_prng_impl="rbg"),
         lambda: monkeypatch.setenv("EQX_ON_ERROR", "nan"),
-        lambda: monkeypatch.setattr("fastdyna.experiments.machine.versions", dict),
+        lambda: monkeypatch.setattr("fastdyna.machine.versions", dict),
     ]
     for number, change in enumerate(changes):
         change()

@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 
 import fastdyna
+from fastdyna import machine
 from fastdyna.errors import InputError
-from fastdyna.experiments import machine, plan, programs
+from fastdyna.experiments import plan, programs
 from fastdyna.experiments.config import resolve
 from fastdyna.experiments.progress import Display
 from fastdyna.experiments.runner import run_experiment, score_experiment

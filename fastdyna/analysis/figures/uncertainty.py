@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from fastdyna.analysis.figures.style import PAPER, WIDTH
 
+_LEAST = 1e-4
 _CORNERS = np.array([(0, 0), (1, 0), (1, 1), (0, 1), (0, 0)])
 _WEDGES = np.array([(_CORNERS[i], _CORNERS[i + 1], (0.5, 0.5)) for i in range(4)])
 """A cell's quarter for each action: up, right, down and left."""
@@ -31,7 +32,7 @@ def uncertainty_figure(
         if values.shape != (shape := (len(counts), len(cells), len(_WEDGES))):
             raise ValueError(f"{name} must be [steps, states, actions] {shape}, not {values.shape}")
 
-    norm = LogNorm(1e-4, 1)
+    norm = LogNorm(_LEAST, 1)
     with matplotlib.style.context(["default", PAPER]):
         height = min(2.2, WIDTH / len(counts) * len(grid) / grid.shape[1])
         figure = Figure((WIDTH, 2 * height + 0.3), layout="constrained")
@@ -40,7 +41,7 @@ def uncertainty_figure(
             row[0].text(
                 0, 0.5, name, transform=row[0].transAxes, rotation=90, ha="right", va="center"
             )
-            for panel, value in zip(row, values.clip(norm.vmin), strict=True):
+            for panel, value in zip(row, values.clip(_LEAST), strict=True):
                 heat = PolyCollection(list(wedges), array=value.ravel(), norm=norm, ec="w", lw=0.3)
                 panel.add_collection(heat)
                 panel.set(xlim=(-0.2, grid.shape[1]), ylim=(len(grid), 0), aspect="equal")

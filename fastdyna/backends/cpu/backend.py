@@ -1,6 +1,6 @@
 """The fused CPU back end: runs go one after another, and each loop is one native function."""
 
-import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -19,7 +19,7 @@ from fastdyna.backends.cpu.native import (
 )
 from fastdyna.backends.cpu.steering import replay_steered
 from fastdyna.backends.fused import Fused, Loop
-from fastdyna.backends.program import trace
+from fastdyna.backends.program import trace, with_changes
 
 _WORTH_THREADS = 2**20  # multiplications in a matrix product
 
@@ -37,21 +37,11 @@ class FusedCpu(Fused):
     def in_one_piece(self, update: Callable[[Carry], Carry], carry: Carry) -> Carry:
         # Left alone, XLA hands small operations from thread to thread, which takes longer than
         # they do. Its libraries do so too.
-        program, shapes = trace(update, carry)
-        leaves = jax.tree.leaves(carry)
-        changed = [i for i, var in enumerate(program.inputs) if program.outputs[i] is not var]
-        program = dataclasses.replace(program, outputs=[program.outputs[i] for i in changed])
-        if (
-            not changed
-            or obstacle(program, nested=True)
-            or largest_product(program) > _WORTH_THREADS
-        ):
-            results = program(leaves)
-        else:
-            results = compile_whole(lambda leaves: replay_natively(program, leaves))(leaves)
-        for i, leaf in zip(changed, results, strict=True):
-            leaves[i] = leaf
-        return jax.tree.unflatten(jax.tree.structure(shapes), leaves)
+        program, changed = trace(update, carry)[0].changes()
+        unsuited = obstacle(program, nested=True) or largest_product(program) > _WORTH_THREADS
+        whole = compile_whole(functools.partial(replay_natively, program))
+        update_leaves = program if unsuited or not changed else whole
+        return with_changes(carry, changed, update_leaves(jax.tree.leaves(carry)))
 
     def run(self, loop: Loop, constants: list[Any], carry: list[Any]) -> list[Any]:
         for program in loop.programs:

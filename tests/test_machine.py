@@ -1,7 +1,7 @@
 import pytest
 
+from fastdyna import machine
 from fastdyna.errors import InputError
-from fastdyna.experiments import machine
 
 
 @pytest.mark.parametrize(
