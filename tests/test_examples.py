@@ -37,6 +37,15 @@ def test_the_pipeline_finds_a_better_step_size():
     assert found["scores"][-1] < 0.1
 
 
+def test_data_remove_the_epistemic_uncertainty_and_leave_the_slip():
+    found, start, right = run("uncertainty"), 2, 1
+    assert (np.diff(found["epistemic"].mean(axis=(1, 2))) < 0).all()
+    stay = 0.15 * 3 / 4
+    assert found["aleatoric"][-1, start, right] == pytest.approx(2 * stay * (1 - stay), abs=0.003)
+    drawn = found["figure"].axes[3].collections[0].get_array()
+    np.testing.assert_allclose(drawn, found["aleatoric"][-1].ravel().clip(1e-4))
+
+
 def test_table_3_1_is_as_printed_but_for_the_vacuous_accuracy_of_synthdyna():
     table = run("model_properties")["table"]
     assert {kind: "".join("✗✓"[holds] for holds in row[:3]) for kind, row in table.items()} == {

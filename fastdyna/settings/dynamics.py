@@ -59,7 +59,7 @@ class WithDynamicsSettings(PlannerSettings):
 
 @functools.cache
 def _joined(agent: type[Settings], dynamics: type[Settings]) -> Any:
-    return create_model(agent.__name__ + dynamics.__name__, __base__=(agent, dynamics))
+    return create_model(agent.__name__ + dynamics.__name__, __base__=(dynamics, agent))
 
 
 class RolloutsSettings(WithDynamicsSettings):
@@ -85,15 +85,15 @@ class SteveSettings(ValueExpansionSettings):
         return self
 
 
+_DYNA = {"alpha": 0.3, "beta": 0.05, "forgetting": 0.1}
+_CAUTIOUS = _DYNA | {"members": 5, "max_uncertainty": 0.2}
+
 MODEL_BASED: Kinds = {
-    "tabular_dyna": (RolloutsSettings, {"alpha": 0.2}),
-    "neural_dyna": (RolloutsSettings, {"alpha": 0.2, "dynamics": "neural"}),
-    "rollouts": (RolloutsSettings, {"alpha": 0.2, "first_action": "policy", "length": 5}),
-    "ensemble_dyna": (RolloutsSettings, {"alpha": 0.2, "members": 5, "max_uncertainty": 0.05}),
-    "bayesian_dyna": (
-        RolloutsSettings,
-        {"alpha": 0.2, "dynamics": "bayesian", "max_uncertainty": 0.05},
-    ),
-    "mve": (ValueExpansionSettings, {"alpha": 0.2}),
-    "steve": (SteveSettings, {"alpha": 0.2, "members": 5}),
+    "tabular_dyna": (RolloutsSettings, _DYNA),
+    "neural_dyna": (RolloutsSettings, _DYNA | {"dynamics": "neural", "beta": 0.01}),
+    "rollouts": (RolloutsSettings, _DYNA | {"first_action": "policy", "length": 5}),
+    "ensemble_dyna": (RolloutsSettings, _CAUTIOUS),
+    "bayesian_dyna": (RolloutsSettings, _CAUTIOUS | {"dynamics": "bayesian", "beta": 0.01}),
+    "mve": (ValueExpansionSettings, _DYNA | {"capacity": 1000}),
+    "steve": (SteveSettings, _DYNA | {"capacity": 1000, "members": 5}),
 }
