@@ -11,6 +11,10 @@ from fastdyna.settings.learners import Kinds, PlannerSettings
 Members = Annotated[Whole, Field(ge=1, le=100)]
 
 
+class TrueSettings(Settings):
+    pass
+
+
 class TabularSettings(Settings):
     members: Members = 1
     forgetting: Probability = 0.0
@@ -30,7 +34,7 @@ class BayesianSettings(NeuralSettings):
 
 
 DYNAMICS: dict[str, type[Settings]] = {
-    "true": Settings,
+    "true": TrueSettings,
     "tabular": TabularSettings,
     "neural": NeuralSettings,
     "bayesian": BayesianSettings,
