@@ -1,7 +1,6 @@
-"""A summary or a profile as tables for the terminal, each of which fits in 80 columns."""
+"""A summary as tables for the terminal, each of which fits in 80 columns."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from rich import box
 from rich.console import Console, Group, RenderableType
@@ -13,12 +12,6 @@ from fastdyna.analysis.summary import Summary
 from fastdyna.measures import MEASURES, describe, measures_of
 
 _VERDICT_STYLES = {"holds": "green", "reversed": "red", "contradicted": "red"}
-_PHASES = {
-    "acting_and_planning": "Act, plan",
-    "generating": "Generate",
-    "meta_updates": "Meta-update",
-    "set_up": "Set-up",
-}
 
 
 def tables(summary: Summary) -> Group:
@@ -34,14 +27,6 @@ def tables(summary: Summary) -> Group:
 
 def spaced(parts: Sequence[RenderableType]) -> Group:
     return Group(*[line for part in parts for line in (Text(), part)][1:])
-
-
-def profile_tables(profile: dict[str, Any]) -> Group:
-    """Each case's rates and, where they were measured, the shares of its time."""
-    parts = [_rates(profile)]
-    if split := [row for row in profile["rows"] if "shares" in row]:
-        parts.append(_shares(split))
-    return spaced(parts)
 
 
 def show(group: Group) -> None:
@@ -143,38 +128,3 @@ def _comparisons(summary: Summary) -> Table:
 
 def _verdict(verdict: str, emphasis: str = "") -> Text:
     return Text(verdict, style=f"{emphasis} {_VERDICT_STYLES.get(verdict, 'yellow')}")
-
-
-def _case(row: dict[str, Any]) -> tuple[Text, str, str]:
-    return Text(row["agent"]), row.get("backend", row["requested_backend"]), f"{row['runs']:,}"
-
-
-def _rates(profile: dict[str, Any]) -> Table:
-    unit = "steps" if "steps" in profile["config"] else "episodes"
-    title = (
-        f"Runs of {profile['config'][unit]:,} {unit} on {profile['device']}, "
-        f"JAX {profile['versions']['jax']}"
-    )
-    figures = "Steps\nM/s", "Updates\nM/s", "Compile\ns", "Peak\nGB"
-    table = new_table(title, "Agent", "Back end", "Runs", *figures)
-    for row in profile["rows"]:
-        if "skipped" in row:
-            table.add_row(*_case(row), "skipped")
-            continue
-        table.add_row(
-            *_case(row),
-            f"{row['steps_per_second'] / 1e6:,.2f}",
-            f"{row['updates_per_second'] / 1e6:,.2f}",
-            f"{row['compile_seconds']:.1f}",
-            f"{row['peak_bytes'] / 1e9:.2f}",
-        )
-    if failed := sum(row.get("diverged", 0) for row in profile["rows"]):
-        table.caption = Text(f"{failed:,} runs failed and stopped early", style="red")
-    return table
-
-
-def _shares(rows: list[dict[str, Any]]) -> Table:
-    table = new_table("Share of time", "Agent", "Back end", "Runs", *_PHASES.values())
-    for row in rows:
-        table.add_row(*_case(row), *(f"{row['shares'][phase]:.0%}" for phase in _PHASES))
-    return table

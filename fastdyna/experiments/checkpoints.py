@@ -14,7 +14,7 @@ import numpy as np
 
 from fastdyna import machine
 from fastdyna.errors import InputError
-from fastdyna.experiments import storage
+from fastdyna.experiments import files, storage
 from fastdyna.experiments.records import Rows, Table
 
 FORMAT_VERSION = 1
@@ -72,7 +72,7 @@ class Checkpoints:
         for path in sorted(set(self.folder.glob("runs-*.npz") if self.folder else ()) - self._read):
             with _redoable():
                 parts = storage.read_archive(path, FORMAT_VERSION)
-                with storage.reading(path):
+                with files.reading(path):
                     for label, rows in parts.items():
                         self.tables[label].put(rows.pop("run"), rows)
             self._read.add(path)
@@ -121,7 +121,7 @@ class Checkpoints:
             return None
         with _redoable():
             parts = storage.read_archive(path, FORMAT_VERSION)
-            with storage.reading(path):
+            with files.reading(path):
                 pieces = int(parts["progress"]["pieces"])
                 return Snapshot(pieces, parts["rows"], list(parts["state"].values()))
 

@@ -15,7 +15,7 @@ import filelock
 
 from fastdyna import machine
 from fastdyna.errors import InputError
-from fastdyna.experiments import cluster, storage
+from fastdyna.experiments import cluster, files, storage
 from fastdyna.experiments.identity import difference
 
 DEFAULT_PARENT = Path("results")
@@ -64,7 +64,7 @@ def _own(out: Path | None, config: dict[str, Any], backend: str) -> Iterator[tup
         # Another process may have come and gone since the first look.
         finished = _check_holds(folder, config, backend)
         for left_by_a_kill in chain(
-            folder.glob(storage.PARTIAL_FILES), (folder / CHECKPOINTS).rglob(storage.PARTIAL_FILES)
+            folder.glob(files.PARTIAL_FILES), (folder / CHECKPOINTS).rglob(files.PARTIAL_FILES)
         ):
             left_by_a_kill.unlink(missing_ok=True)
         if not finished:
@@ -84,9 +84,9 @@ def _own(out: Path | None, config: dict[str, Any], backend: str) -> Iterator[tup
 def _begin_or_resume(folder: Path, config: dict[str, Any], backend: str) -> None:
     path, versions = folder / EXPERIMENT, machine.versions()
     if not path.exists():
-        storage.write_json(path, {"config": config, "backend": backend, "versions": versions})
+        files.write_json(path, {"config": config, "backend": backend, "versions": versions})
         return
-    with storage.reading(path):
+    with files.reading(path):
         before = json.loads(path.read_bytes()).get("versions", {})
         changed = [f"{name} {old}" for name, old in before.items() if versions.get(name) != old]
     if changed:
@@ -145,13 +145,13 @@ def _check_holds(folder: Path, config: dict[str, Any], backend: str) -> bool:
     finished, path = storage.stored_config(folder), folder / EXPERIMENT
     stored, asked = finished, None
     if path.exists():
-        with storage.reading(path):
+        with files.reading(path):
             experiment = json.loads(path.read_bytes())
             stored, asked = experiment["config"], experiment["backend"]
     if stored is None:
         return False
     reason = None
-    with storage.reading(path if path.exists() else folder / storage.SUMMARY):
+    with files.reading(path if path.exists() else folder / storage.SUMMARY):
         if found := difference(stored, json.loads(json.dumps(config))):
             reason = f"its {found.key} is {found.first}, not {found.second}"
     if not reason and backend != asked:

@@ -20,7 +20,7 @@ import jax
 import psutil
 
 from fastdyna import machine
-from fastdyna.experiments import storage
+from fastdyna.experiments import files
 from fastdyna.settings import is_import_path
 
 MAX_BYTES = 2**30
@@ -68,7 +68,7 @@ class ProgramCache:
             # Tracing imports modules, which may have been edited since the cache was opened.
             if path and _sources(["fastdyna"]):
                 body = pickle.dumps(value)
-                storage.write(path, _checksum(path, body) + body)
+                files.write(path, _checksum(path, body) + body)
         return value
 
 
@@ -85,9 +85,9 @@ def _read(path: Path) -> Any:
 def trim(folder: Path) -> None:
     """Deletes the files that were used longest ago, until the rest fit in `MAX_BYTES`."""
     with suppress(OSError):  # another process may be doing the same
-        files = sorted(_files(folder), key=lambda file: -max(file[1].st_atime, file[1].st_mtime))
+        entries = sorted(_files(folder), key=lambda file: -max(file[1].st_atime, file[1].st_mtime))
         size = 0
-        for path, status in files:
+        for path, status in entries:
             size += status.st_size
             if size > MAX_BYTES:
                 os.unlink(path)
@@ -98,9 +98,9 @@ def _sources(packages: Iterable[str] = TRACED_PACKAGES) -> list[Any] | None:
     specs = filter(None, map(find_spec, packages))
     folders = [folder for spec in specs for folder in spec.submodule_search_locations or ()]
     with suppress(OSError):  # a zipped package, or one that is being changed
-        files = sorted(file for folder in folders for file in _files(folder, ".py"))
-        if max(status.st_ctime for _, status in files) < psutil.Process().create_time():
-            return [(path, x.st_size, x.st_mtime_ns, x.st_ctime_ns) for path, x in files]
+        found = sorted(file for folder in folders for file in _files(folder, ".py"))
+        if max(status.st_ctime for _, status in found) < psutil.Process().create_time():
+            return [(path, x.st_size, x.st_mtime_ns, x.st_ctime_ns) for path, x in found]
     return None
 
 

@@ -15,7 +15,7 @@ from fastdyna.analysis.selection import Selection, edge_warnings
 from fastdyna.analysis.summary import Summary, summarize
 from fastdyna.analysis.sweep_tables import selection_tables, settings_table
 from fastdyna.analysis.tables import show, spaced, tables
-from fastdyna.experiments import storage, sweep_files
+from fastdyna.experiments import files, storage, sweep_files
 from fastdyna.experiments.progress import Display
 
 
@@ -53,8 +53,8 @@ def store_overview(
         "settings": settings,
     }
     parts = [_read(folder / setting["folder"])[1] for setting in settings]
-    storage.write_json(folder / sweep_files.SWEEP, index)
-    storage.write_json(folder / storage.SUMMARY, _overview(index, parts))
+    files.write_json(folder / sweep_files.SWEEP, index)
+    files.write_json(folder / storage.SUMMARY, _overview(index, parts))
 
 
 def report(folder: Path, *, plots: bool, as_json: bool, comparing: Comparing | None = None) -> None:
@@ -79,7 +79,7 @@ def present(
 ) -> None:
     summary = _compared(results, summary, comparing)
     if as_json:
-        print(storage.as_json(summary), flush=True)
+        print(files.as_json(summary), flush=True)
     else:
         show(_tables(summary, selection))
     _warn(selection)
@@ -88,7 +88,7 @@ def present(
 def _report_settings(
     index: dict[str, Any], folder: Path, *, plots: bool, as_json: bool, comparing: Comparing | None
 ) -> None:
-    with storage.reading(folder / sweep_files.SWEEP):
+    with files.reading(folder / sweep_files.SWEEP):
         names = [str(setting["folder"]) for setting in index["settings"]]
     parts = []
     for name in names:
@@ -100,16 +100,16 @@ def _report_settings(
         _warn(selection, f" ({name})")
         if plots:
             _draw(results, summary, selection, folder / name)
-    with storage.reading(folder / sweep_files.SWEEP):
+    with files.reading(folder / sweep_files.SWEEP):
         overview = _overview(index, parts)
     if as_json:
-        print(storage.as_json(overview), flush=True)
+        print(files.as_json(overview), flush=True)
     else:
         show(Group(settings_table(overview)))
     if plots:
         from fastdyna.analysis.figures import render_settings
 
-        storage.write_all(folder, render_settings(overview))
+        files.write_all(folder, render_settings(overview))
 
 
 def _overview(index: dict[str, Any], parts: Sequence[Summary]) -> Summary:
@@ -137,7 +137,7 @@ def _read(folder: Path) -> tuple[Results, Summary, Selection | None]:
     results, selection = storage.load(folder), sweep_files.load(folder)
     if selection is None:
         return results, summarize(results), None
-    with storage.reading(folder / sweep_files.SWEEP):
+    with files.reading(folder / sweep_files.SWEEP):
         summary = summarize(results, selection)
         selection_tables(selection, summary)  # touches every entry, so a fault names the file
     return results, summary, selection
@@ -161,6 +161,6 @@ def _warn(selection: Selection | None, where: str = "") -> None:
 def _draw(results: Results, summary: Summary, selection: Selection | None, folder: Path) -> None:
     from fastdyna.analysis.figures import render, render_selection  # matplotlib is slow to import
 
-    storage.write_all(folder, render(results, summary))
+    files.write_all(folder, render(results, summary))
     if selection:
-        storage.write_all(folder, render_selection(selection))
+        files.write_all(folder, render_selection(selection))

@@ -26,7 +26,8 @@ from fastdyna.experiments.config import (
 )
 from fastdyna.experiments.validation import Check, one_of, takes_list, validated
 from fastdyna.measures import measures_of
-from fastdyna.settings import Real, Settings, Whole, agent_settings, env_settings
+from fastdyna.settings import THESIS_AGENTS, Real, Settings, Whole, agent_settings, env_settings
+from fastdyna.settings.generators import THESIS_GENERATORS
 
 MAX_SETTINGS = 100_000
 MAX_SCORES = 10**7
@@ -34,15 +35,6 @@ MAX_ENV_SETTINGS = 1000
 
 THESIS_ALPHAS = [0.025, 0.05, 0.1, 0.2, 0.3, 0.4, 0.6, 0.8]
 THESIS_BETAS = [0.001, 0.003, 0.01, 0.03, 0.1, 0.2, 0.3, 0.5]
-_THESIS_KINDS = (
-    "oracle",
-    "null_model",
-    "all_experience",
-    "nopts_stable",
-    "notns_stable",
-    "nopts_expectation",
-    "notns_expectation",
-)
 
 Axes = dict[str, Any]
 """By dotted key, a list of values or a range."""
@@ -95,7 +87,8 @@ def load_plan(
     """The plan of `sweep`. With no agents named, that of the thesis."""
     grids = {
         kind: {"alpha": THESIS_ALPHAS} | ({} if kind == "null_model" else {"beta": THESIS_BETAS})
-        for kind in _THESIS_KINDS
+        for kind in THESIS_AGENTS
+        if kind not in THESIS_GENERATORS
     }
     return plan(assemble(path, overrides, labels, grids, _agent_axes))
 

@@ -6,7 +6,7 @@ from typing import Any
 import tomli_w
 
 from fastdyna.analysis.selection import FORMAT_VERSION, Selection
-from fastdyna.experiments import storage
+from fastdyna.experiments import files
 
 SWEEP = "sweep.json"
 TABLE = "sweep.csv"
@@ -17,9 +17,9 @@ def save(selection: Selection, winners: dict[str, Any], folder: Path) -> None:
     heading = (
         "# The winners of a sweep. `fastdyna run` with this file repeats their fresh runs.\n\n"
     )
-    storage.write(folder / WINNERS, heading + tomli_w.dumps(winners, multiline_strings=True))
-    storage.write(folder / TABLE, _table(selection))
-    storage.write_json(folder / SWEEP, selection)
+    files.write(folder / WINNERS, heading + tomli_w.dumps(winners, multiline_strings=True))
+    files.write(folder / TABLE, _table(selection))
+    files.write_json(folder / SWEEP, selection)
 
 
 def load(folder: Path) -> dict[str, Any] | None:
@@ -27,7 +27,7 @@ def load(folder: Path) -> dict[str, Any] | None:
     path = folder / SWEEP
     if not path.exists():
         return None
-    return storage.read_json(path, FORMAT_VERSION)
+    return files.read_json(path, FORMAT_VERSION)
 
 
 def _table(selection: Selection) -> str:
@@ -43,4 +43,4 @@ def _table(selection: Selection) -> str:
         for label, agent in agents.items()
         for trial in agent["trials"]
     )
-    return storage.as_csv(["agent", *keys, measure, "low", "high", "failed", "steps", "best"], rows)
+    return files.as_csv(["agent", *keys, measure, "low", "high", "failed", "steps", "best"], rows)

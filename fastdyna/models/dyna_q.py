@@ -5,7 +5,7 @@ from jaxtyping import PRNGKeyArray
 
 from fastdyna.arrays import read
 from fastdyna.models.base import Context, Model
-from fastdyna.outcomes import Outcomes
+from fastdyna.models.outcomes import Outcomes
 from fastdyna.randomness import Words, among
 from fastdyna.transition import Transition
 

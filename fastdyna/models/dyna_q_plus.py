@@ -8,7 +8,7 @@ from jaxtyping import Array, ArrayLike, Int, PRNGKeyArray
 
 from fastdyna.arrays import as_real, read, write
 from fastdyna.models.base import Context, Model
-from fastdyna.outcomes import Outcomes
+from fastdyna.models.outcomes import Outcomes
 from fastdyna.randomness import Words, below
 from fastdyna.transition import Transition
 

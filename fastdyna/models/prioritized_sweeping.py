@@ -9,9 +9,9 @@ from jaxtyping import Array, ArrayLike, Int, PRNGKeyArray
 
 from fastdyna.arrays import as_real
 from fastdyna.models.base import Context, Model
-from fastdyna.outcomes import Outcomes
-from fastdyna.predecessors import Predecessors
-from fastdyna.priorities import Priorities
+from fastdyna.models.outcomes import Outcomes
+from fastdyna.models.predecessors import Predecessors
+from fastdyna.models.priorities import Priorities
 from fastdyna.q_learning import q_update
 from fastdyna.transition import Transition
 

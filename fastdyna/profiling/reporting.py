@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
-from fastdyna.analysis.tables import profile_tables, show
+from fastdyna.analysis.tables import show
 from fastdyna.errors import InputError
-from fastdyna.experiments import storage
+from fastdyna.experiments import files
 from fastdyna.profiling.runner import Profile
+from fastdyna.profiling.tables import profile_tables
 
 FILE = "profile.json"
 
@@ -16,12 +17,12 @@ def ensure_unused(folder: Path) -> None:
 
 
 def publish(profile: Profile, folder: Path, *, plots: bool, as_json: bool) -> None:
-    storage.write_json(folder / FILE, profile)
+    files.write_json(folder / FILE, profile)
     if as_json:
-        print(storage.as_json(profile), flush=True)
+        print(files.as_json(profile), flush=True)
     else:
         show(profile_tables(profile))
     if plots:
         from fastdyna.analysis.figures import render_profile  # matplotlib is slow to import
 
-        storage.write_all(folder, render_profile(profile))
+        files.write_all(folder, render_profile(profile))

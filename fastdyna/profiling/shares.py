@@ -15,7 +15,6 @@ from fastdyna.backends.base import Backend
 from fastdyna.backends.choice import fused_backend, platform_of
 from fastdyna.backends.scan import Scan
 from fastdyna.envs.base import Environment
-from fastdyna.models.base import Context
 from fastdyna.profiling.timing import seconds_of
 from fastdyna.randomness import keys_at
 from fastdyna.simulation import simulate
@@ -68,7 +67,7 @@ def _repeat_hooks(
     env: Environment, agent: dyna.Dyna, backend: Backend, counts: Any, state: dyna.State
 ) -> tuple[Any, Any]:
     """Calls `prepare` and then `learn` as often as `counts` say, with no step between."""
-    context = Context(env, agent, state.theta, state.world, state.steps, backend)
+    context = dyna.context_of(env, agent, state, backend)
 
     def prepare(index: Array, _: Any) -> Any:
         return agent.model.prepare(state.memory, context, keys_at(state.seed, index)[1])

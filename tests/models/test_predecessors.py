@@ -2,7 +2,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from fastdyna.predecessors import Predecessors
+from fastdyna.models.predecessors import Predecessors
 
 STATES, PAIRS = 3, 8
 

@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pytest
 
-from fastdyna.priorities import Priorities
+from fastdyna.models.priorities import Priorities
 
 
 @pytest.mark.parametrize("size", [3, 70])

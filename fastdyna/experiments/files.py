@@ -1,0 +1,107 @@
+"""Writing a file whole or not at all, and reading one so that a fault names it."""
+
+import csv
+import io
+import json
+import os
+import re
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path
+from tokenize import TokenError
+from typing import Any, BinaryIO
+from zipfile import BadZipFile
+
+from fastdyna.errors import InputError
+
+PARTIAL_FILES = ".*.partial"
+
+_DAMAGE = (
+    *(ValueError, TypeError, AttributeError, IndexError, EOFError, RuntimeError),
+    *(BadZipFile, SyntaxError, TokenError),
+)
+
+# What pandas or a spreadsheet reads as a formula, number, date, truth value or missing value.
+_MISREAD = re.compile(
+    r"[\W\d].*|(n/?a|nan|null|none|true|false|inf|infinity)\s*"
+    r"|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\W*\d[\W\d]*",
+    re.IGNORECASE | re.DOTALL,
+)
+
+
+def as_json(data: dict[str, Any]) -> str:
+    return json.dumps(data, indent=2, allow_nan=False)
+
+
+@contextmanager
+def atomic_write(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` only once it is complete."""
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        error.filename = str(path)  # a full disk does not say where
+        raise
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write(path: Path, content: str | bytes) -> None:
+    with atomic_write(path) as file:
+        file.write(content.encode() if isinstance(content, str) else content)
+
+
+def write_all(folder: Path, files: Iterable[tuple[str, bytes]]) -> None:
+    for name, content in files:
+        write(folder / name, content)
+
+
+def write_json(path: Path, data: dict[str, Any]) -> None:
+    write(path, f"{as_json(data)}\n")
+
+
+def read_json(path: Path, version: int) -> dict[str, Any]:
+    with reading(path):
+        data = json.loads(path.read_bytes())
+        check_version(path, data["format_version"], version)
+    return data
+
+
+def check_version(path: Path, found: Any, readable: int) -> None:
+    if found != readable:
+        raise InputError(f"{path} has format {found!r}, but this fastdyna reads format {readable}")
+
+
+def as_csv(header: list[str], rows: Iterable[Iterable[Any]]) -> str:
+    text = io.StringIO()
+    csv.writer(text).writerows(chain([header], (map(_as_text, row) for row in rows)))
+    return text.getvalue()
+
+
+def _as_text(cell: Any) -> Any:
+    # Quoting does not keep a cell as text, in pandas or a spreadsheet; an apostrophe does.
+    return f"'{cell}" if isinstance(cell, str) and _MISREAD.fullmatch(cell) else cell
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn any fault in a stored file into a message that names it."""
+    try:
+        yield
+    except InputError:
+        raise
+    except FileNotFoundError:
+        raise InputError(f"{path} is missing; is this a finished experiment's folder?") from None
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror or error}") from error
+    except KeyError as error:
+        raise InputError(f"{path} is damaged: missing entry ({error.args[0]})") from error
+    except _DAMAGE as error:
+        raise InputError(f"{path} is damaged: {error}") from error
