@@ -28,9 +28,8 @@ class Layer(eqx.Module):
     bias: Float[Array, " outputs"]
 
     def __init__(self, inputs: int, outputs: int, key: PRNGKeyArray) -> None:
-        values = (2 * uniform(random_words(key, (outputs, inputs + 1))) - 1) * max(
-            inputs, 1
-        ) ** -0.5
+        bound = max(inputs, 1) ** -0.5
+        values = (2 * uniform(random_words(key, (outputs, inputs + 1))) - 1) * bound
         self.weight, self.bias = values[:, 1:], values[:, 0]
 
     def __call__(self, x: Float[Array, "inputs *batch"]) -> Float[Array, "outputs *batch"]:
@@ -64,12 +63,10 @@ class Generator(eqx.Module):
         discount: str = "full",
     ) -> None:
         self.features, self.discount = features, discount
-        first, second = jax.random.split(key)
+        first, second, third = jax.random.split(key, 3)
         self.hidden = Layer(noise_size, hidden_size, first)
         self.output = Layer(hidden_size, features + actions + self.outcome_size, second)
-        self.summary = None
-        if summary_size:
-            self.summary = Layer(summary_size, hidden_size, jax.random.fold_in(key, 2))
+        self.summary = Layer(summary_size, hidden_size, third) if summary_size else None
 
     @property
     def outcome_size(self) -> int:
