@@ -1,6 +1,7 @@
-"""Checks on what a model or an environment returns. They run while tracing and cost no time."""
+"""Checks on what a user's code gives or returns. They run while tracing and cost no time."""
 
 import contextlib
+import numbers
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
@@ -90,6 +91,22 @@ def decided(old: Tree, result: Any, env: Environment, source: str) -> tuple[Tree
             f"{source} must return a pair, its own state and an array of {env.num_actions} scores"
         )
     return shaped_like(old, result[0], source), result[1]
+
+
+def check_sizes(least: int = 1, /, **sizes: Any) -> None:
+    for name, size in sizes.items():
+        if not isinstance(size, numbers.Integral) or int(size) < least:
+            raise ValueError(f"{name} must be a whole number of at least {least}, not {size!r}")
+
+
+def check_reals(low: float = 0, high: float = np.inf, /, **reals: Any) -> None:
+    """A traced value has no range to check yet, so it passes."""
+    for name, x in reals.items():
+        if isinstance(x, jax.core.Tracer):
+            continue
+        if not np.all((low <= np.asarray(x)) & (np.asarray(x) <= high)):
+            bounds = f"at least {low}" if high == np.inf else f"from {low} to {high}"
+            raise ValueError(f"{name} must be {bounds}, not {x!s}")
 
 
 def check_features(features: Any, size: int, what: str) -> None:

@@ -142,6 +142,8 @@ def advance(
     env: Environment, agent: Dyna, state: State, words: list[Word], backend: Backend
 ) -> tuple[State, Event]:
     """The part of a step that is fused: act, update, remember and plan."""
+    if agent.double_q != (state.twin is not None):
+        raise ValueError(f"a run that began with double_q={not agent.double_q} must go on with it")
     source, model = iter(words), agent.model
     act_words, step_words, reset_words, plan_words, coins = (
         jnp.array(list(itertools.islice(source, n)), jnp.uint32) for n in word_counts(env, agent)

@@ -4,11 +4,14 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array, PRNGKeyArray
 
 from fastdyna import dyna
-from fastdyna.contracts import lent
+from fastdyna.contracts import lent, name_of, stepped
 from fastdyna.envs.base import Environment
+from fastdyna.models.base import Memory
+from fastdyna.models.decision_time import DecisionTime
 from fastdyna.randomness import random_words
 from fastdyna.transition import as_vector
 
@@ -18,28 +21,38 @@ def sample_model(
 ) -> tuple[Array, ...] | None:
     """`count` draws from one run's model, as dense (s, a, r, s′). None if the agent never plans.
 
-    A draw that the model gives no weight is all zeros, like the null model's.
+    A draw that the model gives no weight is all zeros, like the null model's. If a draw changes
+    the model's memory, as a rollout's does, the next goes on from there. θ stays as it is.
     """
-    if not agent.planning_steps:
+    if not (agent.planning_steps or isinstance(agent.model, DecisionTime)):
         return None
     if jnp.ndim(state.steps):
         raise ValueError("give the state of one run; try jax.tree.map(lambda x: x[0], state)")
     model, context = agent.model, dyna.context_of(env, agent, state)
 
-    def draw(noise: Any) -> tuple[Array, ...]:
-        _, transition = model.sample(lent(state.memory), context, noise)
+    def draw(memory: Memory, noise: Any) -> tuple[Memory, tuple[Array, ...]]:
+        result = model.sample(lent(memory), context, noise)
+        memory, transition = stepped(memory, result, env, name_of(model, "sample"))
         parts = (
             as_vector(transition.state, env.num_features),
             as_vector(transition.action, env.num_actions),
             jnp.asarray(transition.reward, jnp.float32),
             jnp.where(transition.terminal, 0, as_vector(transition.next_state, env.num_features)),
         )
-        return tuple(jnp.where(transition.weight == 0, 0, part) for part in parts)
+        return memory, tuple(jnp.where(transition.weight == 0, 0, part) for part in parts)
+
+    def changes(memory: Memory, noise: Any) -> list[Array]:
+        after = draw(memory, jax.tree.map(lambda x: x[0], noise))[0]
+        pairs = zip(jax.tree.leaves(memory), jax.tree.leaves(after), strict=True)
+        return [new for old, new in pairs if new is not old]
 
     if state.prepared is None:
-        return jax.vmap(draw)(random_words(key, (count, model.words(env))))
-    periods = -(-count // ((model.period or 1) * agent.planning_steps))
-    prepared = jax.vmap(lambda key: model.prepare(state.memory, context, key))(
-        jax.random.split(key, periods)
-    )
-    return jax.vmap(draw)(jax.tree.map(lambda x: x.reshape(-1, *x.shape[3:])[:count], prepared))
+        noise = random_words(key, (count, model.words(env)))
+    else:
+        periods = -(-count // ((model.period or 1) * agent.planning_steps))
+        keys = jax.random.split(key, periods)
+        prepared = jax.vmap(lambda key: model.prepare(state.memory, context, key))(keys)
+        noise = jax.tree.map(lambda x: x.reshape(-1, *x.shape[3:])[:count], prepared)
+    if jax.eval_shape(changes, state.memory, noise):
+        return lax.scan(draw, state.memory, noise)[1]
+    return jax.vmap(lambda noise: draw(state.memory, noise)[1])(noise)

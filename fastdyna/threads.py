@@ -1,6 +1,7 @@
 """Sharing runs among the CPU's cores, since XLA keeps a fused loop on one."""
 
 import functools
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -25,10 +26,21 @@ def across_cores(function: Any, each: Any, *shared: Any) -> Any:
         if size < memory_bytes() / 4:
             # Compiled here, since JAX's settings belong to a thread.
             compiled = function.lower(parts[0], *shared).compile()
-            with ThreadPoolExecutor(len(parts)) as pool:
-                done = pool.map(lambda part: jax.block_until_ready(compiled(part, *shared)), parts)
-                return _join(list(done), count)
+            return _join(_at_once(lambda part: compiled(part, *shared), parts), count)
     return function(each, *shared)
+
+
+def _at_once(function: Callable[[Any], Any], parts: list[Any]) -> list[Any]:
+    x64 = jax.enable_x64.value
+
+    def run(part: Any) -> Any:
+        with jax.enable_x64(x64):  # it decides the types of NumPy's arrays
+            return jax.block_until_ready(function(part))
+
+    pool = ThreadPoolExecutor(len(parts))
+    results = pool.map(run, parts)
+    pool.shutdown(wait=False)  # or Ctrl-C would wait for every part
+    return list(results)
 
 
 def _is_tracing() -> bool:

@@ -1,6 +1,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 
 import fastdyna
 from fastdyna import Transition
@@ -62,6 +63,16 @@ def test_one_estimate_picks_the_action_and_the_other_values_it():
     for word, values in (1, [(1 + 4 / 2) / 2, 0]), (0, [0, (1 + 1 / 2) / 2]):
         updated, _ = fastdyna.double_q_update(pair, transition, 0.5, 0.5, jnp.uint32(word))
         assert [theta[0, 1] for theta in updated] == values
+
+
+@pytest.mark.parametrize("double_q", [False, True])
+def test_a_run_cannot_gain_or_lose_its_second_estimate(double_q):
+    env = fastdyna.TMaze()
+    first, then = (fastdyna.make_agent("null_model", double_q=d) for d in (double_q, not double_q))
+    with pytest.raises(ValueError, match=f"began with double_q={double_q}"):
+        jax.eval_shape(
+            lambda: fastdyna.step(env, then, fastdyna.init(env, first, jax.random.key(0)))
+        )
 
 
 def test_planning_brings_both_estimates_to_the_true_values():

@@ -21,3 +21,24 @@ def test_a_generator_gives_as_many_distinct_samples_as_asked_across_periods():
     s, a, r, next_s = samples(fastdyna.make_agent("synthdyna", update_every=2, capacity=16), 25)
     assert (s.shape, a.shape, r.shape, next_s.shape) == ((25, 8), (25, 4), (25,), (25, 8))
     assert len(np.unique(r)) == 25
+
+
+def after_a_walk(kind, **keys):
+    env = fastdyna.GridWorld("S...G")
+    agent = fastdyna.make_agent(kind, dynamics="true", epsilon=1, **keys)
+    result = fastdyna.simulate(env, agent, jax.random.key(0)[None], steps=500)
+    state = jax.tree.map(lambda x: x[0], result.state)
+    return env, agent, state
+
+
+def test_the_draws_go_on_from_a_rollout_that_is_under_way():
+    env, agent, state = after_a_walk("rollouts", planning_steps=1)
+    trail = state.memory.own._replace(state=np.int32(0), remaining=np.int32(3))
+    state = state._replace(memory=state.memory._replace(own=trail))
+    found = fastdyna.model_properties(env, agent, state, jax.random.key(1), 2000)
+    assert found == (True, True, True, 16, 0, 0)
+
+
+def test_a_planner_shows_its_dynamics_though_it_makes_no_planning_updates():
+    found = fastdyna.model_properties(*after_a_walk("value_iteration"), jax.random.key(1), 2000)
+    assert found == (True, True, True, 16, 0, 0)

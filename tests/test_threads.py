@@ -1,3 +1,4 @@
+import signal
 import threading
 
 import equinox as eqx
@@ -34,6 +35,28 @@ def test_the_parts_run_at_the_same_time(three_cores):
         return jax.pure_callback(lambda x: np.full_like(x, meeting.wait()), each, each)
 
     assert sorted(threads.across_cores(meet, jnp.arange(2)).tolist()) == [0, 1]
+
+
+def test_an_interrupt_does_not_wait_for_the_parts(three_cores):
+    caught, finished = threading.Event(), []
+
+    def interrupt(x):
+        if x[0]:
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            finished.append(caught.wait(20))
+        return x
+
+    with pytest.raises(KeyboardInterrupt):
+        function = eqx.filter_jit(lambda each: jax.pure_callback(interrupt, each, each))
+        threads.across_cores(function, jnp.arange(2))
+    assert not finished
+    caught.set()
+
+
+def test_the_parts_keep_the_x64_of_the_caller(three_cores):
+    with jax.enable_x64():
+        shifted, _ = threads.across_cores(with_size, jnp.arange(2), np.array([2.0**-40]))
+        assert shifted.tolist() == [2.0**-40, 1 + 2.0**-40]
 
 
 def test_a_transformation_or_a_large_result_gets_one_call(three_cores, monkeypatch):

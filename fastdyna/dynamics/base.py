@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
+from fastdyna.contracts import check_sizes
 from fastdyna.models.base import Context
 from fastdyna.models.replay import Log
 from fastdyna.randomness import Words
@@ -30,10 +31,13 @@ class Uncertainty(NamedTuple):
 class Dynamics(eqx.Module):
     """One or more members, each a guess at the world, as pure functions of one run.
 
-    `observe`, `imagine` and `moments` run inside the fused loop, and the rest outside it.
+    `observe`, `imagine`, `outcomes`, `moments` and `has_failed` may run inside the fused loop.
     """
 
     members: eqx.AbstractVar[int]
+
+    def __check_init__(self) -> None:
+        check_sizes(members=self.members)
 
     @property
     def period(self) -> int | None:
@@ -53,6 +57,10 @@ class Dynamics(eqx.Module):
     def learn(self, belief: Belief, context: Context, log: Log, key: PRNGKeyArray) -> Belief:
         """Learns from the buffer of real transitions."""
         return belief
+
+    def has_failed(self, belief: Belief) -> ArrayLike:
+        """Whether learning has diverged, which stops the run."""
+        return False
 
     @abc.abstractmethod
     def imagine(

@@ -9,6 +9,7 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from fastdyna.arrays import as_real
+from fastdyna.contracts import check_reals
 from fastdyna.dynamics.network import Network
 from fastdyna.dynamics.neural import Networks, Neural
 from fastdyna.models.base import Context
@@ -39,6 +40,9 @@ class Bayesian(Neural):
 
     members: int = eqx.field(static=True, default=5)
     prior_scale: Array = eqx.field(converter=as_real, default=1.0)
+
+    def __check_init__(self) -> None:
+        check_reals(1e-6, prior_scale=self.prior_scale)
 
     def init(self, context: Context, key: PRNGKeyArray) -> Networks:
         start_key, draw_key = jax.random.split(key)

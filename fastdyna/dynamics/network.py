@@ -79,7 +79,7 @@ class Network(eqx.Module):
         variance = jnp.exp(log_variance)
         gaussian = lax.stop_gradient(variance) * (log_variance + (reals - mean) ** 2 / variance) / 2
         defined = (jnp.arange(len(reals)) == 0) | jnp.logical_not(transition.terminal)
-        surprise = -(jax.nn.log_softmax(logits) * jax.nn.one_hot(kind, self.classes)).sum()
+        surprise = -(jax.nn.log_softmax(logits) * as_vector(kind, self.classes)).sum()
         return surprise + jnp.where(defined, gaussian, 0).sum()
 
 

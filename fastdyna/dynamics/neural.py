@@ -11,21 +11,13 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
 from fastdyna.arrays import as_real, read
+from fastdyna.contracts import check_reals, check_sizes
 from fastdyna.dynamics.base import Dynamics, for_each_pair
 from fastdyna.dynamics.network import Network, Prediction
 from fastdyna.errors import InputError
 from fastdyna.models.base import Context
 from fastdyna.models.replay import Log
-from fastdyna.randomness import (
-    Words,
-    below,
-    in_proportion,
-    normal,
-    poisson,
-    random_words,
-    seed_from,
-    words_at,
-)
+from fastdyna.randomness import Words, below, in_proportion, normal, poisson, random_words, words_at
 from fastdyna.transition import Transition, is_index
 
 
@@ -48,6 +40,12 @@ class Neural(Dynamics):
     batch_size: int = eqx.field(static=True, default=32)
     update_every: int = eqx.field(static=True, default=32)
 
+    def __check_init__(self) -> None:
+        check_sizes(
+            hidden_size=self.hidden_size, batch_size=self.batch_size, update_every=self.update_every
+        )
+        check_reals(learning_rate=self.learning_rate)
+
     @property
     def period(self) -> int:
         return self.update_every
@@ -62,7 +60,7 @@ class Neural(Dynamics):
     def init(self, context: Context, key: PRNGKeyArray) -> Networks:
         keys = jax.random.split(key, self.members + 1)
         members = jax.vmap(lambda key: Network(context.env, self.hidden_size, key))(keys[1:])
-        seeds = jax.vmap(seed_from)(keys[1:])
+        seeds = random_words(keys[0], (self.members, 2))
         return self.belief_of(context, members, self.optimiser.init(members), seeds)
 
     def learn(self, belief: Networks, context: Context, log: Log, key: PRNGKeyArray) -> Networks:
@@ -76,6 +74,10 @@ class Neural(Dynamics):
         gradient = jax.vmap(jax.grad(loss))(belief.members, belief.source)
         members, optimiser = self.descend(belief.members, gradient, belief.optimiser)
         return self.belief_of(context, members, optimiser, belief.source)
+
+    def has_failed(self, belief: Networks) -> Array:
+        # A weight that is not finite spoils the gradient of every bias.
+        return ~jnp.isfinite(belief.members.bias[:, -1].sum())
 
     def belief_of(
         self, context: Context, members: Network, optimiser: Any, source: Any
@@ -91,7 +93,7 @@ class Neural(Dynamics):
 
     def descend(self, weights: Any, gradient: Any, optimiser: optax.OptState) -> tuple[Any, Any]:
         # A caller's `grad` stops here, since Adam's root has no derivative at 0.
-        updates, optimiser = self.optimiser.update(lax.stop_gradient(gradient), optimiser)
+        updates, optimiser = lax.stop_gradient(self.optimiser.update(gradient, optimiser))
         return eqx.apply_updates(weights, updates), optimiser
 
     def imagine(

@@ -8,8 +8,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from fastdyna.arrays import as_real, read, write
+from fastdyna.contracts import check_reals
 from fastdyna.dynamics.base import Dynamics, silenced
-from fastdyna.dynamics.true import outcomes_of
+from fastdyna.dynamics.true import first_code, outcomes_of
 from fastdyna.models.base import Context
 from fastdyna.randomness import Seed, Words, in_proportion, poisson, seed_from, words_at
 from fastdyna.transition import Transition
@@ -30,6 +31,9 @@ class Tabular(Dynamics):
 
     forgetting: Array = eqx.field(converter=as_real, default=0.0)
     members: int = eqx.field(static=True, default=1)
+
+    def __check_init__(self) -> None:
+        check_reals(0, 1, forgetting=self.forgetting)
 
     def init(self, context: Context, key: PRNGKeyArray) -> Tally:
         shape = (*context.theta.shape, self.members, context.env.num_outcomes)
@@ -56,8 +60,8 @@ class Tabular(Dynamics):
         words: Words,
     ) -> Transition:
         env, counts = context.env, read(belief.counts, state, action, member)
-        first = (state * env.num_actions + action) * env.num_outcomes
-        return silenced(env.decode(first + in_proportion(counts, words[0])), sum(counts) == 0)
+        code = first_code(env, state, action) + in_proportion(counts, words[0])
+        return silenced(env.decode(code), sum(counts) == 0)
 
     def outcomes(
         self, belief: Tally, context: Context, state: Array, action: Array
@@ -71,7 +75,8 @@ class Tabular(Dynamics):
     ) -> tuple[Array, Array]:
         counts = read(belief.counts, state, action)
         # Members with no data must not seem to agree, so each guesses another outcome.
-        guesses = jax.nn.one_hot(jnp.arange(self.members) % counts.shape[1], counts.shape[1])
+        members, outcomes = counts.shape
+        guesses = jax.nn.one_hot(jnp.arange(members) % outcomes, outcomes, dtype=jnp.float32)
         chances = jnp.where(counts.sum(-1, keepdims=True) > 0, _shares(counts), guesses)
         return chances, chances * (1 - chances)
 

@@ -14,10 +14,14 @@ from fastdyna.randomness import Words
 from fastdyna.transition import Transition
 
 
+def first_code(env: FiniteEnvironment, state: Array, action: Array) -> Array:
+    return (state * env.num_actions + action) * env.num_outcomes
+
+
 def outcomes_of(env: FiniteEnvironment, state: Array, action: Array) -> Transition:
     """Every transition that the environment numbers for a state and action, stacked."""
-    first = (state * env.num_actions + action) * env.num_outcomes
-    return jax.vmap(env.decode)(first + jnp.arange(env.num_outcomes, dtype=jnp.int32))
+    codes = first_code(env, state, action) + jnp.arange(env.num_outcomes, dtype=jnp.int32)
+    return jax.vmap(env.decode)(codes)
 
 
 class TrueDynamics(Dynamics):

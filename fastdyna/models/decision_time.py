@@ -11,13 +11,14 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Int, PRNGKeyArray
 
 from fastdyna.arrays import as_real, read
+from fastdyna.contracts import check_reals, check_sizes
 from fastdyna.dynamics.base import for_each_pair
 from fastdyna.errors import InputError
 from fastdyna.models.base import Context
 from fastdyna.models.with_dynamics import Knowledge, WithDynamics
 from fastdyna.planners.mpc import Plan, cross_entropy, random_shooting
 from fastdyna.planners.proposals import Categorical
-from fastdyna.planners.simulator import Simulator, check_sizes
+from fastdyna.planners.simulator import Simulator
 from fastdyna.planners.tree import Tree
 from fastdyna.planners.tree_search import root_scores, tree_search
 from fastdyna.planners.value_iteration import solve_mdp
@@ -70,6 +71,7 @@ class ValueIteration(DecisionTime):
 
     def __check_init__(self) -> None:
         check_sizes(sweeps=self.sweeps)
+        check_reals(tolerance=self.tolerance)
 
     def start(self, context: Context, key: PRNGKeyArray) -> Array:
         if not context.env.has_indices:

@@ -1,17 +1,20 @@
 """Dyna with learned dynamics, and its short rollouts from stored states (MBPO: Janner et al.)."""
 
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Int, PRNGKeyArray
 
 from fastdyna.arrays import as_real, select
+from fastdyna.contracts import check_reals, check_sizes
 from fastdyna.dynamics.base import silenced
 from fastdyna.models.base import Context
 from fastdyna.models.with_dynamics import Knowledge, WithDynamics
 from fastdyna.q_learning import epsilon_greedy
 from fastdyna.randomness import Words, below
+from fastdyna.settings.base import unknown
+from fastdyna.settings.dynamics import FirstAction
 from fastdyna.transition import Transition
 
 
@@ -26,11 +29,19 @@ class Rollouts(WithDynamics):
     A step whose epistemic variance is above `max_uncertainty` is skipped, and ends its rollout.
     """
 
-    first_action: Literal["stored", "policy", "uniform"] = eqx.field(static=True, default="stored")
+    first_action: FirstAction = eqx.field(static=True, default="stored")
     length: int = eqx.field(static=True, default=1)
     max_uncertainty: Array | None = eqx.field(
         converter=lambda x: x if x is None else as_real(x), default=None
     )
+
+    def __check_init__(self) -> None:
+        check_sizes(length=self.length)
+        if self.first_action not in (known := get_args(FirstAction)):
+            raise ValueError(unknown("first_action", str(self.first_action), known))
+        if self.max_uncertainty is not None:
+            check_reals(max_uncertainty=self.max_uncertainty)
+            self.need_an_ensemble("max_uncertainty")
 
     @property
     def _action_words(self) -> int:

@@ -9,6 +9,7 @@ from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from fastdyna.arrays import read, select
+from fastdyna.contracts import check_sizes
 from fastdyna.models.base import Context
 from fastdyna.models.with_dynamics import Knowledge, WithDynamics
 from fastdyna.q_learning import greedy, largest, towards
@@ -37,6 +38,11 @@ class ValueExpansion(WithDynamics):
 
     horizon: int = eqx.field(static=True, default=3)
     weighted: bool = eqx.field(static=True, default=False)
+
+    def __check_init__(self) -> None:
+        check_sizes(horizon=self.horizon)
+        if self.weighted:
+            self.need_an_ensemble("weighted")
 
     def words(self, env: Any) -> int:
         return 3

@@ -26,6 +26,17 @@ class WithDynamics(Model):
     dynamics: Dynamics
     buffer: Replay
 
+    def __check_init__(self) -> None:
+        for name, kind in ("dynamics", Dynamics), ("buffer", Replay):
+            if not isinstance(part := getattr(self, name), kind):
+                raise TypeError(
+                    f"{name} must be an instance of fastdyna.{kind.__name__}, not {part!r}"
+                )
+
+    def need_an_ensemble(self, what: str) -> None:
+        if self.dynamics.members < 2:
+            raise ValueError(f"{what} needs learned dynamics with 2 or more members")
+
     @property
     def period(self) -> int | None:
         return self.dynamics.period
@@ -63,7 +74,8 @@ class WithDynamics(Model):
         return memory._replace(belief=self.dynamics.learn(memory.belief, context, memory.log, key))
 
     def has_failed(self, memory: Knowledge) -> Any:
-        return self.buffer.has_failed(memory.log)
+        full, diverged = self.buffer.has_failed(memory.log), self.dynamics.has_failed(memory.belief)
+        return jnp.logical_or(full, diverged)
 
     def diagnostics(self, memory: Knowledge, context: Context) -> Uncertainty | None:
         """The uncertainty of every state and action, if states are indices."""

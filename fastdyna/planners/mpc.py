@@ -9,8 +9,9 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, Shaped
 
+from fastdyna.contracts import check_reals, check_sizes
 from fastdyna.planners.proposals import Proposal
-from fastdyna.planners.simulator import Simulator, State, Walk, as_seed, check_sizes, noise_at
+from fastdyna.planners.simulator import Simulator, State, Walk, as_seed, noise_at
 from fastdyna.randomness import Seed, philox
 
 Plans = Shaped[Array, "horizon *action candidates"]
@@ -58,6 +59,7 @@ def cross_entropy(
     It is fitted to the round's `elites` best plans, and keeps the share `smoothing` of what it was.
     """
     check_sizes(candidates=candidates, elites=elites, iterations=iterations, particles=particles)
+    check_reals(0, 1, smoothing=smoothing)
     if elites > candidates:
         raise ValueError(f"elites must be at most candidates, {candidates}, not {elites}")
     seed = as_seed(key)

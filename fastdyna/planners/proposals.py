@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from fastdyna.planners.simulator import check_sizes
+from fastdyna.contracts import check_sizes
 from fastdyna.randomness import Word, normal, uniform
 
 

@@ -1,7 +1,6 @@
 """What tree search and model-predictive control need to know of a world."""
 
 import functools
-import numbers
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -9,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
-from fastdyna.contracts import check_words
+from fastdyna.contracts import check_sizes, check_words
 from fastdyna.randomness import Seed, Word, Words, seed_from, words_at
 from fastdyna.transition import is_index
 
@@ -80,9 +79,3 @@ def noise_at(simulator: Simulator, seed: Seed, count: ArrayLike) -> tuple[Word, 
     """For one simulated step, a word to choose the action with, and the simulator's words."""
     choice, *words = words_at(seed, count, 1 + simulator.words)
     return choice, jnp.array(words, jnp.uint32)
-
-
-def check_sizes(least: int = 1, /, **sizes: Any) -> None:
-    for name, size in sizes.items():
-        if not isinstance(size, numbers.Integral) or int(size) < least:
-            raise ValueError(f"{name} must be a whole number of at least {least}, not {size!r}")

@@ -14,7 +14,8 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from fastdyna.arrays import read, write
-from fastdyna.planners.simulator import State, check_sizes
+from fastdyna.contracts import check_sizes
+from fastdyna.planners.simulator import State
 
 Node = Int[Array, ""]
 

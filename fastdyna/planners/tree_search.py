@@ -17,7 +17,8 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 from fastdyna.arrays import read, write
 from fastdyna.backends.choice import fused_backend, platform_of
 from fastdyna.backends.scan import Scan
-from fastdyna.planners.simulator import Simulator, State, Walk, as_seed, check_sizes, noise_at
+from fastdyna.contracts import check_reals, check_sizes
+from fastdyna.planners.simulator import Simulator, State, Walk, as_seed, noise_at
 from fastdyna.planners.tree import Node, Tree
 from fastdyna.q_learning import greedy, largest
 from fastdyna.randomness import Seed, Word, below
@@ -55,6 +56,7 @@ def tree_search(
     """
     check_sizes(simulations=simulations, depth=depth)
     check_sizes(0, rollout_steps=rollout_steps)
+    check_reals(exploration=exploration)
     simulator.check(tree.state_of(0), jnp.int32(0))
     seed, actions = as_seed(key), tree.visits.shape[1]
     policy = policy or (lambda state, word: below(word, actions))

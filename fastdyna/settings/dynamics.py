@@ -9,6 +9,7 @@ from fastdyna.settings.base import Capacity, Probability, Real, Settings, Size, 
 from fastdyna.settings.learners import Kinds, PlannerSettings
 
 Members = Annotated[Whole, Field(ge=1, le=100)]
+FirstAction = Literal["stored", "policy", "uniform"]
 
 
 class TrueSettings(Settings):
@@ -51,7 +52,7 @@ class WithDynamicsSettings(PlannerSettings):
         name = (defaults | values).get("dynamics", cls.model_fields["dynamics"].default)
         name = "true" if name is True else name  # as TOML reads it without quotes
         if not (isinstance(name, str) and name in DYNAMICS):
-            return cls.model_validate(defaults | {"dynamics": name})
+            return cls.model_validate({"alpha": 0, "dynamics": name})  # which refuses the name
         schema = _joined(cls, DYNAMICS[name])
         usable = {key: value for key, value in defaults.items() if key in schema.model_fields}
         return schema.model_validate(usable | values | {"dynamics": name})
@@ -67,7 +68,7 @@ def _joined(agent: type[Settings], dynamics: type[Settings]) -> Any:
 
 
 class RolloutsSettings(WithDynamicsSettings):
-    first_action: Literal["stored", "policy", "uniform"] = "stored"
+    first_action: FirstAction = "stored"
     length: Size = 1
     max_uncertainty: StepSize | None = None
 

@@ -165,3 +165,31 @@ def test_a_network_too_large_to_tabulate_draws_as_it_lists():
         shares / 20_000, listed(model, memory, context)[0][1, RIGHT], atol=0.012
     )
     assert shares.argmax() == 2
+
+
+def simulated(kind, snapshot_every=None, **keys):
+    agent = fastdyna.make_agent(kind, **keys)
+    return fastdyna.simulate(ENV, agent, KEYS, steps=40, snapshot_every=snapshot_every)
+
+
+@pytest.mark.parametrize("dynamics", ["tabular", "neural", "bayesian"])
+def test_an_ensemble_keeps_to_32_bits_and_uses_no_key_twice(dynamics):
+    with jax.enable_x64(), jax.debug_key_reuse(True):
+        run = jax.jit(lambda: simulated("ensemble_dyna", 20, dynamics=dynamics))
+        result = run.lower().out_info
+    assert max(x.dtype.itemsize for x in jax.tree.leaves(result)) == 4
+
+
+@pytest.mark.slow
+def test_a_network_that_diverges_fails_the_run_though_it_never_touches_theta():
+    for rate, failed in (0.01, False), (1e30, True):
+        result = simulated("value_iteration", dynamics="neural", learning_rate=rate, update_every=4)
+        assert result.failed == failed and (result.steps < 40) == failed
+
+
+def test_no_gradient_passes_through_training():
+    def trained(rate):
+        weights, dynamics = jnp.ones(2), fastdyna.Neural(learning_rate=rate)
+        return dynamics.descend(weights, rate * jnp.arange(2), dynamics.optimiser.init(weights))[0]
+
+    np.testing.assert_array_equal(jax.jacrev(trained)(0.1), 0)

@@ -147,3 +147,29 @@ def test_steve_weights_each_horizon_by_the_inverse_of_its_variance():
 def test_keys_that_would_do_nothing_are_refused(kind, keys, message):
     with pytest.raises(ValueError, match=message):
         fastdyna.make_agent(kind, **keys)
+
+
+ONE, TWO = ((fastdyna.Tabular(members=n), fastdyna.Replay(10)) for n in (1, 2))
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: fastdyna.Tabular(members=0), "members must be a whole number of at least 1"),
+        (lambda: fastdyna.Tabular(forgetting=2), "forgetting must be from 0 to 1, not 2"),
+        (lambda: fastdyna.Neural(update_every=0), "update_every must be a whole number"),
+        (lambda: fastdyna.Bayesian(learning_rate=-1), "learning_rate must be at least 0"),
+        (lambda: fastdyna.Bayesian(prior_scale=0), "prior_scale must be at least"),
+        (lambda: fastdyna.Rollouts(*ONE, length=0), "length must be a whole number"),
+        (lambda: fastdyna.Rollouts(*ONE, first_action="polcy"), "did you mean 'policy'"),
+        (lambda: fastdyna.Rollouts(*ONE, max_uncertainty=1), "2 or more members"),
+        (lambda: fastdyna.Rollouts(*TWO, max_uncertainty=np.nan), "at least 0, not nan"),
+        (lambda: fastdyna.Rollouts(fastdyna.Tabular, ONE[1]), "instance of fastdyna.Dynamics"),
+        (lambda: fastdyna.Rollouts(ONE[0], 1000), "instance of fastdyna.Replay, not 1000"),
+        (lambda: fastdyna.ValueExpansion(*ONE, horizon=0), "horizon must be a whole number"),
+        (lambda: fastdyna.ValueExpansion(*ONE, weighted=True), "2 or more members"),
+    ],
+)
+def test_parts_that_are_built_directly_refuse_bad_values(make, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        make()
