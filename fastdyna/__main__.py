@@ -4,6 +4,7 @@ import argparse
 import sys
 from importlib import import_module
 
+from fastdyna import machine
 from fastdyna.cli import launch
 
 COMMANDS = {
@@ -18,6 +19,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         prog="fastdyna", description="Fast Dyna-style reinforcement learning in JAX."
     )
+    parser.add_argument("--version", action="version", version=machine.version_of("fastdyna"))
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, job in COMMANDS.items():
         commands.add_parser(name, help=job)

@@ -15,6 +15,8 @@ from fastdyna.experiments import cluster
 DONE, FAILED, BAD_INPUT, INTERRUPTED, TERMINATED = 0, 1, 2, 130, 143
 SHOW_CURSOR = "\x1b[?25h"
 
+_launched = False
+
 
 class Command(Protocol):
     def __call__(self, argv: list[str] | None = None) -> int: ...
@@ -45,6 +47,8 @@ def command(main: Callable[[list[str] | None], None]) -> Command:
 
 def launch(main: Command, argv: list[str] | None = None) -> NoReturn:
     """Run a command as the whole process."""
+    global _launched
+    _launched = True
     signal.signal(signal.SIGINT, _quit_at_once)
     signal.signal(signal.SIGTERM, _quit_at_once)
     # Imports and tracing make many objects and little garbage, so searching for it rarely pays.
@@ -54,6 +58,11 @@ def launch(main: Command, argv: list[str] | None = None) -> NoReturn:
     if status == FAILED and cluster.is_joined():
         os._exit(status)  # an orderly exit would wait for the other processes
     sys.exit(status)
+
+
+def is_whole_process() -> bool:
+    """False if a script or notebook called the command, and so may have patched the package."""
+    return _launched
 
 
 def _quit_at_once(number: int, _: object) -> NoReturn:

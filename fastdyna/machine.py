@@ -6,7 +6,7 @@ import platform
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 import psutil
@@ -49,7 +49,14 @@ def _group_limits() -> Iterator[int]:
 @cache
 def versions() -> dict[str, str]:
     """Of the software that results depend on."""
-    return {"python": platform.python_version()} | {name: version(name) for name in PACKAGES}
+    return {"python": platform.python_version()} | {name: version_of(name) for name in PACKAGES}
+
+
+def version_of(package: str) -> str:
+    try:
+        return version(package)
+    except PackageNotFoundError:  # a clone on the path, not installed
+        return "unknown"
 
 
 def setting(name: str, default: float) -> float:

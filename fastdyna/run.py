@@ -1,6 +1,6 @@
 """Run an experiment. With no config: all nine agents of the thesis, at full size."""
 
-from fastdyna.cli import command, launch
+from fastdyna.cli import command, is_whole_process, launch
 from fastdyna.experiments.config import load_config
 from fastdyna.experiments.options import experiment_parser
 
@@ -33,7 +33,7 @@ def main(argv: list[str] | None = None) -> None:
             display=display,
             checkpoints=claim.checkpoints,
             save_at_end=False,
-            keep_programs=True,
+            keep_programs=is_whole_process(),
         )
         if claim.leader:
             publish(results, claim.folder, plots=plots, as_json=options.json)

@@ -19,7 +19,7 @@ from fastdyna.backends.base import Backend, Unsupported
 from fastdyna.backends.choice import BACKENDS, fused_backend, platform_of
 from fastdyna.backends.scan import Scan
 from fastdyna.envs.base import MAX_STEPS, Environment
-from fastdyna.machine import memory_bytes
+from fastdyna.machine import gigabytes, memory_bytes
 from fastdyna.recording import Every, Record, Series
 from fastdyna.running import run_blocks
 from fastdyna.settings import unknown
@@ -89,8 +89,10 @@ def simulate(
         raise ValueError(f"record must be Every(), Last(n) or Bins(size), not {record!r}")
     for name, value, kind in ("env", env, Environment), ("agent", agent, dyna.Dyna):
         if not isinstance(value, kind):
+            found = f"the class {value.__name__}" if isinstance(value, type) else type(value)
             raise ValueError(
-                f"{name} must be an instance of fastdyna.{kind.__name__}, not {type(value)}"
+                f"{name} must be an instance of fastdyna.{kind.__name__}, not {found};"
+                f" fastdyna.make_{name} gives one"
             )
     budget = _count("episodes", episodes), _count("steps", steps)
     job = _Job(*budget, record or Every(), _count("snapshot_every", snapshot_every))
@@ -180,8 +182,8 @@ def _check_fits(result: Result) -> None:
     total, state = bytes_in(result), bytes_in(result.state)
     if total > (available := memory_bytes()):
         raise ValueError(
-            f"the result would take {total / 1e9:,.1f} GB, of which the runs' state is "
-            f"{state / 1e9:,.1f} GB, and this machine has {available / 1e9:,.1f} GB; use fewer "
+            f"the result would take {gigabytes(total)}, of which the runs' state is "
+            f"{gigabytes(state)}, and this machine has {gigabytes(available)}; use fewer "
             "runs, a smaller model, or record=Last(n) or Bins(size)"
         )
 

@@ -3,7 +3,7 @@
 With no config: the thesis's grid search, for its seven agents without a learned model.
 """
 
-from fastdyna.cli import command, launch
+from fastdyna.cli import command, is_whole_process, launch
 from fastdyna.experiments.options import experiment_parser
 from fastdyna.experiments.search import load_plan
 
@@ -37,7 +37,7 @@ def main(argv: list[str] | None = None) -> None:
                 display=display,
                 backend=options.backend,
                 checkpoints=claim.checkpoints,
-                keep_programs=True,
+                keep_programs=is_whole_process(),
             )
         if claim.leader:
             report(claim.folder, plots=not options.no_plots, as_json=options.json)

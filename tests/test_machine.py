@@ -25,3 +25,7 @@ def test_a_bad_setting_is_named(monkeypatch, text):
     monkeypatch.setenv("FASTDYNA_X", text)
     with pytest.raises(InputError, match="FASTDYNA_X must be a number"):
         machine.setting("FASTDYNA_X", 1)
+
+
+def test_a_package_that_is_not_installed_has_an_unknown_version():
+    assert machine.version_of("no-such-package") == "unknown"

@@ -61,3 +61,11 @@ def test_tables_need_neither_jax_nor_matplotlib():
     log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert imported & {"numpy", "jax", "matplotlib"} == {"numpy"}
+
+
+def test_a_file_or_the_folder_above_gets_a_hint(tmp_path, capsys):
+    (summary := tmp_path / "first/summary.json").parent.mkdir()
+    summary.touch()
+    for path, hint in (tmp_path, f"such as {summary.parent}"), (summary, "is a file"):
+        assert main([str(path)]) == 2
+        assert hint in capsys.readouterr().err

@@ -66,6 +66,12 @@ def test_compiled_programs_are_kept_in_the_users_cache(finished):
     assert list(home.glob("**/fastdyna/jax/jit_*batch*"))
 
 
+def test_the_version_is_that_of_the_results(finished):
+    *_, process = finished
+    printed = python("-m", "fastdyna", "--version").stdout
+    assert printed.strip() == json.loads(process.stdout)["versions"]["fastdyna"]
+
+
 def test_a_cache_that_cannot_be_written_goes_unnoticed(tmp_path):
     (tmp_path / "file").touch()
     env = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(tmp_path / "file/cache")}
@@ -108,6 +114,10 @@ def test_a_folder_with_another_experiment_is_refused(finished, capsys, change, m
     [
         (["missing.toml"], "cannot read missing.toml"),
         (["--agents", "orcale"], "did you mean 'oracle'?"),
+        (["--agents", "idea:Model"], "add --set agents.mine.kind=idea:Model"),
+        (["--set", "agents.mine.kind=idea.Model"], "as package.module:Class, not 'idea.Model'"),
+        (["--set", "alpha=0.1"], "as in agents.LABEL.alpha"),
+        (["--set", "slip=0.1"], "as in env.slip"),
         (["--runs", "-1"], "runs must be a whole number"),
         (["--out", "file"], "cannot write results in file"),
         (["--out", "file/below"], "cannot write results in file"),

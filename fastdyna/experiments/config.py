@@ -21,12 +21,14 @@ from fastdyna.settings import (
     ENVIRONMENTS,
     THESIS_AGENTS,
     Settings,
+    TMazeSettings,
     Whole,
     agent_settings,
     env_settings,
     is_import_path,
     unknown,
 )
+from fastdyna.settings.learners import PlannerSettings
 
 Table = dict[str, Any]
 
@@ -81,6 +83,10 @@ def assemble(
         labels = [label for label in tables if label in present or _has_kind(tables[label])]
     known: Table = {kind: {} for kind in AGENTS} | tables
     for label in labels:
+        if is_import_path(label) and label not in known:
+            raise InputError(
+                f"--agents takes labels; add --set agents.mine.kind={label}, and name mine"
+            )
         one_of(known, label, "agent", "--agents")
     for label, table in tables.items():
         kind_of(label, table, known.keys() - {label})
@@ -114,6 +120,7 @@ def resolve(config: Table) -> Table:
     """Check `config` and fill in every default. The outcome resolves to itself."""
     if "sweep" in config:
         raise InputError("a config with a [sweep] table is for `fastdyna sweep`")
+    _check_placed(config)
     given = validated(ExperimentSettings.model_validate, config)
     if given.episodes and given.steps:
         raise InputError("give either episodes or steps, not both")
@@ -138,6 +145,12 @@ def resolve(config: Table) -> Table:
     return resolved
 
 
+def _check_placed(config: Table) -> None:
+    for table, schema in ("env", TMazeSettings), ("agents.LABEL", PlannerSettings):
+        for key in sorted(config.keys() & schema.model_fields.keys()):
+            raise InputError(f"config: {key} belongs in a table, as in {table}.{key}")
+
+
 def unit_of(config: Table) -> str:
     """The key of a resolved config's budget."""
     return "steps" if "steps" in config else "episodes"
@@ -155,7 +168,17 @@ def resolve_env(table: Table) -> Table:
 
 def name_of(env: Table) -> str:
     name = env.get("name", "gridworld" if {"map", "regimes"} & env.keys() else "tmaze")
-    return name if is_import_path(name) else one_of(ENVIRONMENTS, name, "environment", "env.name")
+    return _built_in_or_own(ENVIRONMENTS, name, "environment", "env.name")
+
+
+def _built_in_or_own(known: Collection[str], name: Any, what: str, where: str) -> str:
+    if is_import_path(name):
+        return name
+    if isinstance(name, str) and "." in name:
+        raise InputError(
+            f"{where}: write a class of your own as package.module:Class, not {name!r}"
+        )
+    return one_of(known, name, what, where)
 
 
 def resolve_agent(label: str, table: Table) -> Table:
@@ -181,9 +204,7 @@ def kind_of(label: str, table: Any, other_labels: Collection[str] = AGENTS) -> s
             f"agents: {unknown('agent', label, sorted(other_labels))}"
             f" (a label of your own needs {where}.kind)"
         )
-    kind = table.get("kind", label)
-    if not is_import_path(kind):
-        one_of(AGENTS, kind, "kind", f"{where}.kind")
+    kind = _built_in_or_own(AGENTS, table.get("kind", label), "kind", f"{where}.kind")
     if label in AGENTS and kind != label:
         raise InputError(f"{where}: this label names another kind than {kind}; choose a new one")
     return kind

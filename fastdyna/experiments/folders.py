@@ -15,7 +15,7 @@ import filelock
 
 from fastdyna import machine
 from fastdyna.errors import InputError
-from fastdyna.experiments import cluster, files, storage
+from fastdyna.experiments import cluster, files, storage, user_code
 from fastdyna.experiments.identity import difference
 
 DEFAULT_PARENT = Path("results")
@@ -55,6 +55,7 @@ def claim(out: Path | None, config: dict[str, Any], backend: str = "auto") -> It
 def _own(out: Path | None, config: dict[str, Any], backend: str) -> Iterator[tuple[str, bool]]:
     """The folder, and whether it is finished."""
     if out and _check_holds(out, config, backend) and not (out / CHECKPOINTS).exists():
+        _warn_of_edits(out, config)
         yield str(out), True
         return
     is_new = not (out and out.exists())
@@ -67,13 +68,14 @@ def _own(out: Path | None, config: dict[str, Any], backend: str) -> Iterator[tup
             folder.glob(files.PARTIAL_FILES), (folder / CHECKPOINTS).rglob(files.PARTIAL_FILES)
         ):
             left_by_a_kill.unlink(missing_ok=True)
+        _warn_of_edits(folder, config)
         if not finished:
             _begin_or_resume(folder, config, backend)
         if not out:
             print(f"if this is stopped, resume it by adding --out {folder}", file=sys.stderr)
         try:
             yield str(folder), finished
-        except InputError:
+        except Exception:
             _give_up_if_unused(folder, is_new)
             raise
         finally:
@@ -84,7 +86,8 @@ def _own(out: Path | None, config: dict[str, Any], backend: str) -> Iterator[tup
 def _begin_or_resume(folder: Path, config: dict[str, Any], backend: str) -> None:
     path, versions = folder / EXPERIMENT, machine.versions()
     if not path.exists():
-        files.write_json(path, {"config": config, "backend": backend, "versions": versions})
+        begun = {"config": config, "backend": backend, "versions": versions}
+        files.write_json(path, begun | {"modules": user_code.checksums(config)})
         return
     with files.reading(path):
         before = json.loads(path.read_bytes()).get("versions", {})
@@ -97,10 +100,26 @@ def _begin_or_resume(folder: Path, config: dict[str, Any], backend: str) -> None
         )
 
 
+def _warn_of_edits(folder: Path, config: dict[str, Any]) -> None:
+    """No refusal, since an edit may change nothing and the runs may have taken days."""
+    if not (path := folder / EXPERIMENT).exists():
+        return
+    now = user_code.checksums(config)
+    with files.reading(path):
+        before = json.loads(path.read_bytes()).get("modules", {})
+        edited = [module for module, old in before.items() if now.get(module, old) != old]
+    if edited:
+        print(
+            f"warning: {', '.join(edited)} changed after {folder} was started, and the runs that"
+            " it holds are kept; to run the new code from the start, choose another --out",
+            file=sys.stderr,
+        )
+
+
 def _give_up_if_unused(folder: Path, is_new: bool) -> None:
-    """After a refusal, leaves the folder free for a corrected config."""
+    """After a refusal or a fault, leaves the folder free for a corrected config or model."""
     if not (any((folder / CHECKPOINTS).rglob("*.npz")) or (folder / storage.SUMMARY).exists()):
-        (folder / EXPERIMENT).unlink()
+        (folder / EXPERIMENT).unlink(missing_ok=True)
         shutil.rmtree(folder / CHECKPOINTS, ignore_errors=True)
         if is_new:
             with suppress(OSError):

@@ -8,6 +8,7 @@ import hashlib
 import os
 import pickle
 import platform
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -20,11 +21,12 @@ import jax
 import psutil
 
 from fastdyna import machine
-from fastdyna.experiments import files
-from fastdyna.settings import is_import_path
+from fastdyna.experiments import files, user_code
 
 MAX_BYTES = 2**30
 TRACED_PACKAGES = ("fastdyna", "jax", "equinox", "optax", "chex")
+FOLDER = "fastdyna-programs"
+_ENTRY = r"\.?\w+-[0-9a-f]{64}(\.\w+\.partial)?"
 _VARIABLES = ("XLA_", "JAX_", "EQX_")
 _CHECKSUM_BYTES = 32
 
@@ -37,24 +39,24 @@ class ProgramCache:
 
     folder: Path | None = None
     circumstances: str = ""
+    own_sources: list[Any] | None = None
 
     @staticmethod
     def open(config: dict[str, Any]) -> "ProgramCache":
         """The cache for an experiment, inside JAX's, and off if that is."""
         parent = jax.config.values["jax_compilation_cache_dir"]
-        kinds = [table["kind"] for table in config["agents"].values()]
         if (
             not (parent and jax.config.values["jax_enable_compilation_cache"])
             or "://" in parent
             # A user's code may read or change anything.
-            or any(map(is_import_path, [config["env"]["name"], *kinds]))
+            or user_code.modules(config)
             # Lowering for a GPU also sets up the libraries that its programs call.
             or jax.default_backend() != "cpu"
             or not (sources := _sources())
         ):
             return ProgramCache()
-        trim(folder := Path(parent) / "fastdyna")
-        return ProgramCache(folder, _digest((sources, _setup())))
+        trim(folder := Path(parent) / FOLDER, _ENTRY)
+        return ProgramCache(folder, _digest((sources, _setup())), _sources(["fastdyna"]))
 
     def get(self, what: str, key: Any, make: Callable[[], Value]) -> Value:
         """What `make` gives, now or in an earlier process that had the same `key`."""
@@ -66,7 +68,7 @@ class ProgramCache:
         value = make()
         with suppress(Exception):
             # Tracing imports modules, which may have been edited since the cache was opened.
-            if path and _sources(["fastdyna"]):
+            if path and self.own_sources and _sources(["fastdyna"]) == self.own_sources:
                 body = pickle.dumps(value)
                 files.write(path, _checksum(path, body) + body)
         return value
@@ -82,10 +84,12 @@ def _read(path: Path) -> Any:
     return pickle.loads(body)
 
 
-def trim(folder: Path) -> None:
-    """Deletes the files that were used longest ago, until the rest fit in `MAX_BYTES`."""
+def trim(folder: Path, names: str = ".*") -> None:
+    """Of the files with such `names`, deletes the least lately used until `MAX_BYTES` are left."""
     with suppress(OSError):  # another process may be doing the same
-        entries = sorted(_files(folder), key=lambda file: -max(file[1].st_atime, file[1].st_mtime))
+        entries = sorted(
+            _files(folder, names), key=lambda file: -max(file[1].st_atime, file[1].st_mtime)
+        )
         size = 0
         for path, status in entries:
             size += status.st_size
@@ -97,19 +101,21 @@ def _sources(packages: Iterable[str] = TRACED_PACKAGES) -> list[Any] | None:
     """A stamp of each source file, or None if this process may have imported an older one."""
     specs = filter(None, map(find_spec, packages))
     folders = [folder for spec in specs for folder in spec.submodule_search_locations or ()]
-    with suppress(OSError):  # a zipped package, or one that is being changed
-        found = sorted(file for folder in folders for file in _files(folder, ".py"))
+    with suppress(OSError, ValueError):  # a package is zipped, has no source or is being changed
+        found = sorted(file for folder in folders for file in _files(folder, r".*\.py", links=True))
         if max(status.st_ctime for _, status in found) < psutil.Process().create_time():
             return [(path, x.st_size, x.st_mtime_ns, x.st_ctime_ns) for path, x in found]
     return None
 
 
-def _files(folder: str | Path, suffix: str = "") -> Iterator[tuple[str, os.stat_result]]:
+def _files(
+    folder: str | Path, names: str, links: bool = False
+) -> Iterator[tuple[str, os.stat_result]]:
     for entry in list(os.scandir(folder)):
-        if entry.is_dir(follow_symlinks=False):
+        if entry.is_dir(follow_symlinks=links):
             if entry.name != "__pycache__":
-                yield from _files(entry.path, suffix)
-        elif entry.name.endswith(suffix):
+                yield from _files(entry.path, names, links)
+        elif re.fullmatch(names, entry.name):
             yield entry.path, entry.stat()
 
 

@@ -128,6 +128,10 @@ def _runs_csv(results: Results) -> str:
 
 
 def _read_summary(folder: Path) -> Summary:
+    if folder.is_file():
+        raise InputError(f"{folder} is a file; name the folder of an experiment")
+    if not (folder / SUMMARY).exists() and (inner := sorted(folder.glob(f"*/{SUMMARY}"))):
+        raise InputError(f"{folder / SUMMARY} is missing; name a folder such as {inner[-1].parent}")
     summary = read_json(folder / SUMMARY, FORMAT_VERSION)
     with reading(folder / SUMMARY):
         _check_config(summary["config"])

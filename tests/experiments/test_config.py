@@ -38,12 +38,18 @@ def test_defaults_are_the_thesis_experiment():
         },
     }
     assert len(agents) == 9
-    assert agents["null_model"] == {"kind": "null_model", "alpha": 0.4, "epsilon": 0.1}
+    assert agents["null_model"] == {
+        "kind": "null_model",
+        "alpha": 0.4,
+        "epsilon": 0.1,
+        "double_q": False,
+    }
     assert agents["nopts_stable"] == {
         "kind": "nopts_stable",
         "alpha": 0.3,
         "beta": 0.3,
         "epsilon": 0.1,
+        "double_q": False,
         "planning_steps": 5,
     }
 

@@ -25,9 +25,10 @@ def test_an_unfinished_folder_is_kept_for_its_own_experiment(tmp_path, config, b
         pass
 
 
-def test_a_refused_config_leaves_nothing_behind(tmp_path):
-    with pytest.raises(InputError, match="too large"), folders.claim(tmp_path / "out", CONFIG):
-        raise InputError("too large")
+@pytest.mark.parametrize("error", [InputError, TypeError])
+def test_a_refused_config_or_faulty_model_leaves_nothing_behind(tmp_path, error):
+    with pytest.raises(error, match="too large"), folders.claim(tmp_path / "out", CONFIG):
+        raise error("too large")
     assert not list(tmp_path.iterdir())
 
 
@@ -57,3 +58,20 @@ def test_resuming_under_another_version_is_pointed_out(tmp_path, monkeypatch, ca
         monkeypatch.setattr("fastdyna.machine.versions", {"jax": version}.copy)
         with folders.claim(tmp_path, CONFIG):
             assert ("was started with jax 1.0" in capsys.readouterr().err) == warned
+
+
+@pytest.mark.parametrize("finished", [False, True])
+@pytest.mark.parametrize("module", ["an_idea", "ideas.first"])
+def test_an_edit_to_the_users_module_is_pointed_out(
+    tmp_path, monkeypatch, capsys, module, finished
+):
+    monkeypatch.chdir(tmp_path)
+    (source := tmp_path / f"{module.replace('.', '/')}.py").parent.mkdir(exist_ok=True)
+    config = {"agents": {"mine": {"kind": f"{module}:Model"}}}
+    for code, warned in ("raise A", False), ("raise A", False), ("raise B", True):
+        source.write_text(code)
+        with folders.claim(tmp_path / "out", config) as claim:
+            assert (f"{module} changed after" in capsys.readouterr().err) == warned
+            if finished:
+                (claim.folder / storage.SUMMARY).touch()
+                monkeypatch.setattr(storage, "stored_config", lambda _: config)

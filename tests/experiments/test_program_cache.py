@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import fastdyna
+from fastdyna import run, sweep
 from fastdyna.experiments import plan, program_cache, programs
 from fastdyna.experiments.config import resolve
 from fastdyna.experiments.program_cache import ProgramCache
@@ -74,17 +75,21 @@ def test_every_built_in_agent_has_a_key_of_its_own():
     assert len(set(map(program_cache._digest, frames))) == len(frames)
 
 
-def test_whatever_tracing_depends_on_makes_a_new_entry(source, settings, monkeypatch):
+def test_whatever_tracing_depends_on_makes_a_new_entry(source, settings, monkeypatch, tmp_path):
     def edit_and_keep_the_size_and_date():
         before = source.stat()
         time.sleep(0.02)
         source.write_text("a = 2")
         os.utime(source, ns=(before.st_atime_ns, before.st_mtime_ns))
 
+    (elsewhere := tmp_path / "elsewhere/part.py").parent.mkdir()
+    elsewhere.write_text("b = 1")
     changes = [
         lambda: None,
         edit_and_keep_the_size_and_date,
         source.with_name("new.py").touch,
+        lambda: source.with_name("linked").symlink_to(elsewhere.parent),
+        lambda: elsewhere.write_text("b = 22"),
         lambda: settings.update(jax_default_prng_impl="rbg"),
         lambda: monkeypatch.setenv("EQX_ON_ERROR", "nan"),
         lambda: monkeypatch.setattr("fastdyna.machine.versions", dict),
@@ -100,7 +105,13 @@ def test_nothing_is_kept_from_source_that_changes_while_a_command_runs(monkeypat
     monkeypatch.setattr("psutil.Process.create_time", lambda _: time.time() - 60)
     assert cache.get("thing", "key", lambda: 1) == 1
     assert not is_kept(2)
-    assert not (tmp_path / "fastdyna").exists()
+    assert not (tmp_path / program_cache.FOLDER).exists()
+
+
+def test_an_edit_is_noticed_though_the_file_systems_clock_is_behind(source, tmp_path):
+    cache = ProgramCache.open(config())
+    cache.get("thing", "key", lambda: source.write_text("a = 22"))
+    assert not (tmp_path / program_cache.FOLDER).exists()
 
 
 @pytest.mark.parametrize(
@@ -121,7 +132,7 @@ def test_it_is_off_where_the_cache_of_jax_is(settings, setting):
 @pytest.mark.parametrize("damage", [lambda x: x[:-3], lambda x: x.replace(b"right", b"wrong")])
 def test_a_damaged_entry_is_replaced(tmp_path, damage):
     is_kept("right")
-    (path,) = (tmp_path / "fastdyna").iterdir()
+    (path,) = (tmp_path / program_cache.FOLDER).iterdir()
     path.write_bytes(damage(path.read_bytes()))
     assert [is_kept(2), is_kept(3)] == [False, True]
 
@@ -135,3 +146,20 @@ def test_the_entries_used_longest_ago_make_room(tmp_path, monkeypatch):
     monkeypatch.setattr(program_cache, "MAX_BYTES", 2500)
     ProgramCache.open(config())
     assert sorted(path.name[0] for path in cache.folder.iterdir()) == ["a", "c"]
+
+
+def test_only_entries_are_ever_deleted(monkeypatch):
+    is_kept(1)
+    folder = ProgramCache.open(config()).folder
+    (folder / "notes.txt").write_text("mine")
+    monkeypatch.setattr(program_cache, "MAX_BYTES", 0)
+    ProgramCache.open(config())
+    assert os.listdir(folder) == ["notes.txt"]
+
+
+@pytest.mark.parametrize("command", [run, sweep])
+def test_a_command_that_a_script_calls_keeps_nothing(command, tmp_path, monkeypatch):
+    monkeypatch.setattr("fastdyna.experiments.jax_settings.configure_jax", lambda: None)
+    options = ["--agents", "null_model", "--set", "agents.null_model.alpha=0.1", "--no-plots"]
+    assert command.main([*options, "--runs=1", "--episodes=1", f"--out={tmp_path / 'out'}"]) == 0
+    assert not (tmp_path / program_cache.FOLDER).exists()
