@@ -62,8 +62,10 @@ def test_a_job_without_out_says_how_to_resume_it(finished):
 
 
 def test_compiled_programs_are_kept_in_the_users_cache(finished):
-    home, *_ = finished
+    home, _, process = finished
     assert list(home.glob("**/fastdyna/jax/jit_*batch*"))
+    on_cpu = "cpu" in json.loads(process.stdout)["device"]
+    assert any(home.glob("**/fastdyna/jax/fastdyna-programs/export-*")) == on_cpu
 
 
 def test_the_version_is_that_of_the_results(finished):

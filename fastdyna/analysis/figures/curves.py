@@ -28,13 +28,8 @@ def learning_curve(results: Results) -> Figure:
     """Mean error over all episodes, in bins. An agent far worse than most adds a close-up."""
     episodes = results.config["episodes"]
     width = bin_width(episodes, results.config["env"]["switch_every"])
-    starts = np.arange(0, episodes, width)
-    sizes = np.diff(starts, append=episodes)
-    binned = {
-        label: np.add.reduceat(agent.errors, starts, axis=1) / sizes
-        for label, agent in results.agents.items()
-    }
-    bands = bands_of(binned, "mean")["mean"]
+    centres, means = binned({label: x.errors for label, x in results.agents.items()}, width)
+    bands = bands_of(means, "mean")["mean"]
     agents = looks(results.config)
     typical = {label: float(np.median(band[0])) for label, band in bands.items()}
     limit = axis_limit(typical.values())
@@ -43,10 +38,10 @@ def learning_curve(results: Results) -> Figure:
     figure = figure_with_legend(2.9, agents)
     panels = figure.subplots(1, len(views), squeeze=False, width_ratios=(2, 3)[: len(views)])[0]
     for panel, (title, shown) in zip(panels, views.items(), strict=True):
-        draw_bands(panel, starts + (sizes - 1) / 2, shown, agents)
+        draw_bands(panel, centres, shown, agents)
         _scale_errors(panel, shown)
         panel.set_title(title if len(views) > 1 else "", y=1)
-        panel.set_xlabel("Episode" if width == 1 else f"Episode (bins of {width:,})")
+        panel.set_xlabel(episode_title(width))
     return figure
 
 
@@ -54,9 +49,28 @@ def _scale_errors(panel: Axes, bands: Bands) -> None:
     panel.set_ylabel("Mean squared return error")
     values = np.array(list(bands.values()))
     if 0 < 4 * values.min() < values.max() < 1000 * values.min():
-        panel.set(yscale="log", ylabel=f"{panel.get_ylabel()} (log scale)")
-        panel.yaxis.set(major_locator=LogLocator(subs=(1, 2, 3, 5)), minor_locator=NullLocator())
-        panel.yaxis.set_major_formatter("{x:g}")
+        use_log_scale(panel, ticks=(1, 2, 3, 5))
+
+
+def use_log_scale(panel: Axes, ticks: tuple[int, ...]) -> None:
+    panel.set(yscale="log", ylabel=f"{panel.get_ylabel()} (log scale)")
+    panel.yaxis.set(major_locator=LogLocator(subs=ticks), minor_locator=NullLocator())
+    panel.yaxis.set_major_formatter("{x:,g}")
+
+
+def binned(
+    curves: dict[str, np.ndarray], width: int, dtype: Any = None
+) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """The middle of each bin of episodes, counted from 0, and each run's mean there."""
+    episodes = next(iter(curves.values())).shape[1]
+    starts = np.arange(0, episodes, width)
+    sizes = np.diff(starts, append=episodes)
+    means = {label: np.add.reduceat(x, starts, 1, dtype) / sizes for label, x in curves.items()}
+    return starts + (sizes - 1) / 2, means
+
+
+def episode_title(width: int) -> str:
+    return "Episode" if width == 1 else f"Episode (bins of {width:,})"
 
 
 def bin_width(episodes: int, period: int) -> int:

@@ -5,9 +5,14 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, NullLocator
 
-from fastdyna.analysis.figures.curves import bands_of, draw_bands
+from fastdyna.analysis.figures.curves import (
+    bands_of,
+    binned,
+    draw_bands,
+    episode_title,
+    use_log_scale,
+)
 from fastdyna.analysis.figures.style import figure_with_legend, looks
 from fastdyna.analysis.results import Results
 from fastdyna.analysis.scores import episode_lengths
@@ -24,9 +29,7 @@ def steps_per_episode(results: Results) -> Figure:
     figure = _by_episode(results, lengths, "steps_per_episode")
     panel = figure.axes[0]
     if panel.dataLim.ymax > 10 * panel.dataLim.ymin:
-        panel.set(yscale="log", ylabel=f"{panel.get_ylabel()} (log scale)")
-        panel.yaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), minor_locator=NullLocator())
-        panel.yaxis.set_major_formatter("{x:,g}")
+        use_log_scale(panel, ticks=(1, 2, 5))
     return figure
 
 
@@ -48,16 +51,10 @@ def cumulative_reward(results: Results) -> Figure:
 
 
 def _by_episode(results: Results, curves: dict[str, np.ndarray], measure: str) -> Figure:
-    episodes = results.config["episodes"]
-    width = math.ceil(episodes / _POINTS)
-    starts = np.arange(0, episodes, width)
-    sizes = np.diff(starts, append=episodes)
-    binned = {
-        label: np.add.reduceat(curve, starts, axis=1, dtype=np.float64) / sizes
-        for label, curve in curves.items()
-    }
-    figure = _curves(results, starts + (sizes + 1) / 2, binned, measure, "episodes")
-    figure.axes[0].set_xlabel("Episode" if width == 1 else f"Episode (bins of {width:,})")
+    width = math.ceil(results.config["episodes"] / _POINTS)
+    centres, means = binned(curves, width, np.float64)
+    figure = _curves(results, centres + 1, means, measure, "episodes")
+    figure.axes[0].set_xlabel(episode_title(width))
     return figure
 
 
