@@ -76,10 +76,8 @@ def stepped(old: Tree, result: Any, env: Environment, source: str) -> tuple[Tree
     check_features(transition.action, env.num_actions, f"the action from {source}")
     if not isinstance(transition.next_state, Mixture):
         check_features(transition.next_state, env.num_features, f"the next_state from {source}")
-    for field in "reward", "terminal", "weight":
-        value = getattr(transition, field)
-        if jnp.ndim(value):
-            raise TypeError(f"the {field} from {source} must be a scalar, not {_describe(value)}")
+    scalars = {name: getattr(transition, name) for name in ("reward", "terminal", "weight")}
+    check_scalars(source, **scalars)
     return shaped_like(old, new, source), transition
 
 
@@ -107,6 +105,12 @@ def check_reals(low: float = 0, high: float = np.inf, /, **reals: Any) -> None:
         if not np.all((low <= np.asarray(x)) & (np.asarray(x) <= high)):
             bounds = f"at least {low}" if high == np.inf else f"from {low} to {high}"
             raise ValueError(f"{name} must be {bounds}, not {x!s}")
+
+
+def check_scalars(source: str, /, **values: Any) -> None:
+    for name, value in values.items():
+        if jnp.ndim(value):
+            raise TypeError(f"the {name} from {source} must be a scalar, not {_describe(value)}")
 
 
 def check_features(features: Any, size: int, what: str) -> None:

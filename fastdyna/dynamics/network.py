@@ -13,6 +13,8 @@ from fastdyna.envs.base import Environment
 from fastdyna.randomness import random_words, uniform
 from fastdyna.transition import Transition, as_vector, is_index
 
+_LOG_VARIANCE_LIMIT = 40  # the loss's gradient squares the variance, and float32 ends near e^88
+
 
 class Prediction(NamedTuple):
     """If states are indices, there is a class for each, and the only real value is the reward.
@@ -58,7 +60,11 @@ class Network(eqx.Module):
         hidden = jax.nn.relu(_product(state, self.from_state) + _product(action, self.from_action))
         outputs = _product(hidden, self.output) + self.bias
         reals = (len(outputs) - self.classes) // 2
-        return outputs[: self.classes], outputs[self.classes : -reals], outputs[-reals:]
+        free = outputs[-reals:]
+        # Clipped in value only, so that training can bring it back.
+        clipped = jnp.clip(free, -_LOG_VARIANCE_LIMIT, _LOG_VARIANCE_LIMIT)
+        log_variance = free + lax.stop_gradient(clipped - free)
+        return outputs[: self.classes], outputs[self.classes : -reals], log_variance
 
     def loss(self, transition: Transition) -> Float[Array, ""]:
         """The negative log-likelihood of a real transition.

@@ -82,6 +82,8 @@ def cross_entropy(
 
 
 def _draw(proposal: Proposal, candidates: int, seed: Seed, iteration: ArrayLike) -> Plans:
+    if not proposal.shape or not proposal.shape[0]:
+        raise ValueError(f"a plan's shape must lead with its horizon, but is {proposal.shape}")
     shape = *proposal.shape, candidates
     groups = jnp.arange(math.ceil(math.prod(shape) / 4), dtype=jnp.uint32)
     words = jnp.concatenate(philox(seed, (iteration, groups, 1, 0)))

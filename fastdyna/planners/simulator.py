@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
-from fastdyna.contracts import check_sizes, check_words
+from fastdyna.contracts import check_scalars, check_sizes, check_words
 from fastdyna.randomness import Seed, Word, Words, seed_from, words_at
 from fastdyna.transition import is_index
 
@@ -46,6 +46,7 @@ class Walk(NamedTuple):
 
     def step(self, simulator: Simulator, action: Array, words: Words) -> "Walk":
         reward, state, terminal = simulator.step(self.state, action, words)
+        check_scalars("the simulator's step", reward=reward, terminal=terminal)
         return Walk(
             jax.tree.map(_like, self.state, state),
             self._plus(reward),
@@ -53,7 +54,9 @@ class Walk(NamedTuple):
         )
 
     def total(self, simulator: Simulator) -> Array:
-        return self._plus(simulator.value(self.state))
+        value = simulator.value(self.state)
+        check_scalars("the simulator", value=value)
+        return self._plus(value)
 
     def _plus(self, amount: ArrayLike) -> Array:
         # Past the end a simulator may say anything, even NaN.
@@ -72,6 +75,8 @@ def _like(old: Array, new: ArrayLike) -> Array:
 
 def as_seed(key: PRNGKeyArray | Seed) -> Seed:
     """A raw key is a seed already, which spares a fused loop `jax.random`."""
+    if not hasattr(key, "dtype"):
+        raise ValueError(f"key must be a JAX key, such as jax.random.key(0), not {key!r}")
     return key if key.dtype == jnp.uint32 and key.shape == (2,) else seed_from(key)
 
 

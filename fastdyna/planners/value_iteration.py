@@ -15,6 +15,8 @@ def value_iteration(
     env: FiniteEnvironment, max_sweeps: int = 100_000
 ) -> Float[Array, "regimes states actions"]:
     """θ_true for each regime, to float32's precision."""
+    if not isinstance(env, FiniteEnvironment):
+        raise ValueError(f"value iteration needs a FiniteEnvironment, not {type(env).__name__}")
     probabilities = env.probabilities()
     codes = jnp.arange(env.num_codes, dtype=jnp.int32)
     outcomes = jax.tree.map(

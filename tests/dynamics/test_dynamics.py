@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 import fastdyna
 from fastdyna import dyna
 from fastdyna.dynamics.base import for_each_pair
+from fastdyna.dynamics.network import Network
 from fastdyna.dynamics.tabular import Tabular
 from fastdyna.randomness import random_words
 
@@ -193,3 +195,16 @@ def test_no_gradient_passes_through_training():
         return dynamics.descend(weights, rate * jnp.arange(2), dynamics.optimiser.init(weights))[0]
 
     np.testing.assert_array_equal(jax.jacrev(trained)(0.1), 0)
+
+
+@pytest.mark.parametrize("log_variance", [-200, 200])
+def test_training_brings_back_a_variance_that_float32_cannot_hold(log_variance):
+    @jax.jit
+    def gradient():
+        network = Network(ENV, 2, KEYS[0])
+        network = eqx.tree_at(lambda n: n.bias, network, network.bias.at[-1].set(log_variance))
+        return jax.grad(Network.loss)(network, ENV.decode(jnp.int32(0))._replace(reward=9.0))
+
+    found = gradient()
+    assert all(np.isfinite(x).all() for x in jax.tree.leaves(found))
+    assert np.sign(found.bias[-1]) == np.sign(log_variance)

@@ -118,3 +118,17 @@ def test_bad_input_is_named(gamble, keys):
         SHOOTING(gamble._replace(words=0), 0, *rest)
     with pytest.raises(TypeError, match=r"int32\[\] into one of float32"):
         SHOOTING(Simulator(lambda x, u, words: (0, x + 0.5, False)), 0, *rest)
+
+
+@pytest.mark.parametrize(
+    ("mean", "key", "message"),
+    [
+        (np.zeros((3, 1)), np.zeros(2, np.uint32), "reward from the simulator's step must be a"),
+        (0.0, np.zeros(2, np.uint32), "must lead with its horizon"),
+        (np.zeros(3), 0, "key must be a JAX key"),
+    ],
+)
+def test_a_misshapen_problem_is_explained(mean, key, message):
+    simulator = Simulator(lambda x, u, words: (-(u**2), x, False))
+    with pytest.raises((TypeError, ValueError), match=message):
+        random_shooting(simulator, 0.0, Gaussian(mean), key, candidates=2)

@@ -73,3 +73,8 @@ def test_any_table_can_be_solved_and_sweeps_go_on_from_a_start():
     np.testing.assert_allclose(solve_mdp(chances, outcomes, 0.9), [[10, 6]], rtol=1e-5)
     once = solve_mdp(chances, outcomes, 0.9, start=jnp.array([[2.0, 0]]), max_sweeps=1)
     np.testing.assert_allclose(once, [[2.8, 2.4]], rtol=1e-6)
+
+
+def test_an_environment_that_hides_its_dynamics_is_refused():
+    with pytest.raises(ValueError, match="needs a FiniteEnvironment, not WithFeatures"):
+        fastdyna.value_iteration(fastdyna.WithFeatures(fastdyna.TMaze(), np.eye(8)))
