@@ -11,6 +11,7 @@ import numpy as np
 from jax import lax
 
 from fastdyna.envs.base import Environment, FiniteEnvironment
+from fastdyna.errors import InputError
 from fastdyna.transition import Mixture, Transition, is_index
 
 Tree = TypeVar("Tree")
@@ -118,6 +119,27 @@ def check_features(features: Any, size: int, what: str) -> None:
     if not is_array or jnp.shape(features) != (() if is_index(features) else (size,)):
         found = _describe(features) if is_array else f"a {type(features).__name__}"
         raise TypeError(f"{what} must be one integer or a vector of {size} floats, not {found}")
+
+
+def need_indices(env: Environment, who: str) -> None:
+    if not env.has_indices:
+        raise InputError(
+            f"{who} needs states that are indices, and {type(env).__name__} gives feature vectors"
+        )
+
+
+def check_same_sizes(state: Any, new: Any) -> None:
+    """Refuses a run's state that is not laid out like a `new` one."""
+    found, wanted = (
+        {jax.tree_util.keystr(path): list(x.shape) for path, x in jax.tree.leaves_with_path(tree)}
+        for tree in (state, new)
+    )
+    for path in found | wanted:
+        if found.get(path) != wanted.get(path):
+            raise ValueError(
+                f"state{path} has the shape {found.get(path)}, and this agent and environment give "
+                f"it {wanted.get(path)}; a run goes on with the kind and sizes that it began with"
+            )
 
 
 def check_words(use: Callable[[Any], Any], count: int, source: str, declaration: str) -> None:

@@ -18,6 +18,7 @@ from fastdyna.arrays import bytes_in
 from fastdyna.backends.base import Backend, Unsupported
 from fastdyna.backends.choice import BACKENDS, fused_backend, platform_of
 from fastdyna.backends.scan import Scan
+from fastdyna.contracts import check_same_sizes
 from fastdyna.envs.base import MAX_STEPS, Environment
 from fastdyna.machine import gigabytes, memory_bytes
 from fastdyna.recording import Every, Record, Series
@@ -204,7 +205,10 @@ def _run(
     env: Environment, agent: dyna.Dyna, start: Any, job: _Job, backend: Backend, name: str
 ) -> Result:
     """One run, from a key or a state."""
-    first = start if isinstance(start, dyna.State) else dyna.init(env, agent, start, backend)
+    if isinstance(first := start, dyna.State):
+        check_same_sizes(first, jax.eval_shape(lambda: dyna.init(env, agent, jax.random.key(0))))
+    else:
+        first = dyna.init(env, agent, start, backend)
     keep, budget = job.record, job.episodes or job.steps or 0
 
     def used(state: dyna.State) -> Array:

@@ -326,3 +326,11 @@ def test_the_state_of_one_run_without_its_axis_is_refused():
 def test_a_budget_cannot_be_traced():
     with pytest.raises(ValueError, match="cannot be traced"):
         jax.jit(lambda n: simulate(maze(), small("oracle"), KEYS, episodes=n))(5)
+
+
+def test_a_run_cannot_go_on_with_other_sizes():
+    env, keys = fastdyna.TMaze(), jax.random.split(jax.random.key(0), 2)
+    first, then = (fastdyna.make_agent("tabular_dyna", members=n) for n in (2, 3))
+    state = jax.eval_shape(lambda: fastdyna.simulate(env, first, keys, steps=1).state)
+    with pytest.raises(ValueError, match=r"counts has the shape \[8, 4, 2, 4\].*\[8, 4, 3, 4\]"):
+        jax.eval_shape(lambda state: fastdyna.simulate(env, then, state=state, steps=1), state)

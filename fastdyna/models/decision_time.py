@@ -11,9 +11,8 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Int, PRNGKeyArray
 
 from fastdyna.arrays import as_real, read
-from fastdyna.contracts import check_reals, check_sizes
+from fastdyna.contracts import check_reals, check_sizes, need_indices
 from fastdyna.dynamics.base import for_each_pair
-from fastdyna.errors import InputError
 from fastdyna.models.base import Context
 from fastdyna.models.with_dynamics import Knowledge, WithDynamics
 from fastdyna.planners.mpc import Plan, cross_entropy, random_shooting
@@ -74,11 +73,7 @@ class ValueIteration(DecisionTime):
         check_reals(tolerance=self.tolerance)
 
     def start(self, context: Context, key: PRNGKeyArray) -> Array:
-        if not context.env.has_indices:
-            raise InputError(
-                "value iteration needs states that are indices,"
-                f" and {type(context.env).__name__} gives feature vectors"
-            )
+        need_indices(context.env, "value iteration")
         return jnp.zeros_like(context.theta)
 
     def search(self, memory: Knowledge, context: Context, state: Array) -> tuple[Array, Array]:

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Int
 
 from fastdyna.arrays import read, write
+from fastdyna.contracts import need_indices
 from fastdyna.envs.base import Environment
-from fastdyna.errors import InputError
 from fastdyna.randomness import Word, below
 from fastdyna.transition import Transition
 
@@ -28,11 +28,7 @@ class Outcomes(NamedTuple):
     @classmethod
     def empty(cls, env: Environment) -> Self:
         blank, shape = env.blank_transition(), (env.num_features, env.num_actions)
-        if not env.has_indices:
-            raise InputError(
-                "a tabular model needs states that are indices,"
-                f" and {type(env).__name__} gives feature vectors"
-            )
+        need_indices(env, "a tabular model")
         last = jax.tree.map(lambda x: jnp.zeros_like(x, shape=shape + x.shape), env.pack(blank))
         return cls(last, jnp.zeros(shape, bool), jnp.zeros(shape[0], jnp.int32), jnp.int32(0))
 
