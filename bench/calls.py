@@ -70,7 +70,9 @@ def simulations(kind: str, cases: dict[str, dict[str, Any]]) -> Iterator[Row]:
 def _simulation(
     kind: str, runs: int, env: dict[str, Any], way: str = "direct", **options: Any
 ) -> Callable[[], fastdyna.Result]:
-    maze, agent = fastdyna.make_env(**env), fastdyna.make_agent(kind)
+    # A result holds every run's reservoir, and thousands of whole ones fit in no memory.
+    sizes = {"capacity": 2000} if runs > 1000 and kind.startswith("synthdyna") else {}
+    maze, agent = fastdyna.make_env(**env), fastdyna.make_agent(kind, **sizes)
     keys = jax.random.split(jax.random.key(0), runs)
 
     def traced(keys: Array, alpha: Any) -> fastdyna.Result:

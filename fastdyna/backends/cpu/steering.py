@@ -48,12 +48,13 @@ def _reads_one_of(eqn: JaxprEqn, tables: set[Var]) -> bool:
 
 
 def _worth_pinning(program: Program, overwritten: set[Var]) -> set[Var]:
-    """Values that several fusions need, indices, and reads that must precede a write."""
+    """Values that several fusions need or a gather reads, indices, and reads before a write."""
     fusions: dict[Var, set[Any]] = collections.defaultdict(set)
     for var in variables(program.outputs):
         fusions[var].add(var)
     pinned: set[Var] = set()
     indices: set[Var] = set()
+    gathered = set(variables([e.invars[0] for e in program.eqns if e.primitive.name == "gather"]))
     for eqn in reversed(program.eqns):
         name, operands = eqn.primitive.name, variables(eqn.invars)
         needed_by = set().union(*(fusions[var] for var in eqn.outvars))
@@ -65,7 +66,10 @@ def _worth_pinning(program: Program, overwritten: set[Var]) -> set[Var]:
             needed_by = {eqn}
         elif is_trivial(eqn):
             indices.update(operands if is_index else ())
-        elif (len(needed_by) > 1 or is_index) and _is_small(eqn.outvars[0]):
+        elif gathered.intersection(eqn.outvars) or (
+            (len(needed_by) > 1 or is_index)
+            and (_is_small(eqn.outvars[0]) or name in operations.REDUCING)
+        ):
             pinned.update(eqn.outvars)
             needed_by = {eqn}
         if name == "dynamic_slice":
