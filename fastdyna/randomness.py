@@ -45,8 +45,16 @@ def seed_from(key: PRNGKeyArray) -> Seed:
 
 def words_at(seed: Seed, step: ArrayLike, count: int) -> list[Word]:
     """The first `count` random words of a step."""
-    groups = range(math.ceil(count / 4))
-    return [word for group in groups for word in philox(seed, (step, group, 0, 0))][:count]
+    groups = math.ceil(count / 4)
+
+    def four(group: ArrayLike) -> tuple[Word, ...]:
+        return philox(seed, (step, group, 0, 0))
+
+    if groups <= 6:
+        return [word for group in range(groups) for word in four(group)][:count]
+    # A loop, since each call takes long to compile.
+    words = lax.map(four, jnp.arange(groups, dtype=jnp.uint32))
+    return [words[i % 4][i // 4] for i in range(count)]
 
 
 def keys_at(seed: Seed, step: ArrayLike) -> tuple[PRNGKeyArray, PRNGKeyArray]:

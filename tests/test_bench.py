@@ -19,7 +19,9 @@ def test_the_baseline_reproduces_the_thesis(agent, expected):
     assert plain.msre(runs, 30_000, 1200) == pytest.approx(expected, abs=0.001)
 
 
-@pytest.mark.parametrize("agent", ["nopts_stable", "synthdyna"])
+@pytest.mark.parametrize(
+    "agent", ["nopts_stable", pytest.param("synthdyna", marks=pytest.mark.slow)]
+)
 def test_the_baseline_follows_a_switch(agent):
     keys = jax.random.split(jax.random.key(0), 2)
     runs = jax.jit(jax.vmap(lambda key: getattr(plain, agent)(key, 14_000)))(keys)
@@ -81,6 +83,7 @@ def test_the_product_is_timed_on_the_steps_that_it_took():
     assert timing.backend == "scan"
 
 
+@pytest.mark.slow
 def test_an_agent_that_fails_is_not_timed_and_the_others_are(tmp_path):
     bench = everything.Bench(tmp_path, None, scale=1)
     # Every episode is cut after three steps, so the number of steps is known.

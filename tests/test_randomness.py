@@ -61,3 +61,10 @@ def test_random_words_make_independent_standard_normals():
     assert draws.dtype == jnp.float32
     assert stats.kstest(np.ravel(draws), "norm").pvalue > 1e-4
     np.testing.assert_allclose(np.corrcoef(draws), np.eye(3), atol=0.025)
+
+
+def test_asking_for_more_words_keeps_the_first_ones():
+    seed = jnp.array([1, 2], jnp.uint32)
+    few, many = (np.array(jax.jit(lambda n=n: words_at(seed, 5, n))()) for n in (23, 41))
+    np.testing.assert_array_equal(many[:23], few)
+    np.testing.assert_array_equal(many[40], philox(seed, (5, 10, 0, 0))[0])

@@ -171,6 +171,7 @@ def test_cut_episodes_return_0_and_a_failed_run_scores_as_if_all_were_cut():
     np.testing.assert_allclose(result.errors, FAILURE, rtol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", LEARNED)
 def test_a_diverged_run_ends_promptly_and_is_scored_as_a_failure(kind):
     result = run(kind, beta=10)

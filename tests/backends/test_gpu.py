@@ -1,5 +1,6 @@
 """The agents in the GPU kernel: interpreted and lowered anywhere, and run where there is a card."""
 
+import functools
 import types
 
 import jax
@@ -15,11 +16,12 @@ from fastdyna.settings import AGENTS, THESIS_AGENTS
 from tests.backends import interpreter
 
 SMALL = {
-    "steve": {"members": 2, "horizon": 2, "planning_steps": 1, "double_q": True},
+    "steve": {"members": 2, "horizon": 2, "planning_steps": 6, "double_q": True},
     "synthdyna": {"window": 7, "update_every": 5, "batch_size": 2, "capacity": 8, "beta": 0.01},
     "synthdyna_prime": {"gather_episodes": 2, "updates": 4, "capacity": 50, "beta": 0.01},
 }
 TOOLBOX = ["rollouts", "ensemble_dyna", "steve", "bayesian_dyna"]
+slow = functools.partial(pytest.param, marks=pytest.mark.slow)
 needs_mosaic = pytest.mark.skipif(jax.__version_info__ < (0, 11, 2), reason="needs JAX 0.11.2")
 
 
@@ -39,7 +41,9 @@ def assert_same_runs(fused, scan):
     np.testing.assert_allclose(fused.state.theta, scan.state.theta, rtol=1e-3, atol=1e-5)
 
 
-@pytest.mark.parametrize("kind", ["oracle", "notns_expectation", "synthdyna", "steve"])
+@pytest.mark.parametrize(
+    "kind", ["oracle", "notns_expectation", *(slow(kind) for kind in ("synthdyna", "steve"))]
+)
 def test_the_interpreted_kernel_agrees_with_scan(kind, monkeypatch):
     use(monkeypatch, "interpreted", FusedGpu(interpreter.launch))
     env = fastdyna.TMaze(hallway=1, switch_every=2, max_steps=40)

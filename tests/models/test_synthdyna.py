@@ -71,7 +71,9 @@ def history(window, update_every):
     return jax.tree.map(np.asarray, jax.jit(run)(jax.random.key(0)))
 
 
-@pytest.mark.parametrize(("window", "update_every"), [(2, 9), (7, 4)])
+@pytest.mark.parametrize(
+    ("window", "update_every"), [pytest.param(2, 9, marks=pytest.mark.slow), (7, 4)]
+)
 def test_an_example_is_theta_before_planning_with_the_transitions_that_follow(
     thesis, window, update_every
 ):
