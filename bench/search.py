@@ -7,6 +7,7 @@ the true values at the leaves. The ratio is to the fastest way of using mctx.
 import argparse
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from importlib import import_module
 from typing import Any
@@ -16,6 +17,7 @@ import jax.numpy as jnp
 from jax import Array
 
 import fastdyna
+from fastdyna import machine
 from fastdyna.planners.simulator import Simulator
 from fastdyna.planners.tree import Tree
 from fastdyna.planners.tree_search import tree_search
@@ -145,17 +147,33 @@ def main(arguments: list[str] | None = None) -> None:
     except ModuleNotFoundError as error:
         parser.error(f"{error}; install fastdyna[bench]")
 
-    calls = {name: partial(jax.jit(f), jax.random.key(0), states) for name, f in searches.items()}
-    done = {name: int(call().sum()) for name, call in calls.items()}
-    # In turns, so that a slow spell of the machine falls on all alike.
-    rounds = [
-        {name: _seconds(calls[name], clock) for name in calls} for _ in range(options.repeats)
-    ]
-    rates = {name: done[name] / min(x[name] for x in rounds) for name in calls}
-    best = max(rate for name, rate in rates.items() if name.startswith("mctx"))
-    print(f"{'':30} {'simulations/s':>14} {'ratio':>6}")
-    for name, rate in rates.items():
-        print(f"{name:30} {rate:14,.0f} {rate / best:6.2f}")
+    # A fused loop keeps to one core, and XLA spreads mctx over several. So each gets both chances.
+    cores = machine.cores() if jax.default_backend() == "cpu" else 1
+    splits = {"one call": [states], "a call for each core": _parts(states, cores)}
+    with ThreadPoolExecutor(cores) as pool:
+        calls = {
+            (name, way): partial(_at_once, pool, partial(search, jax.random.key(0)), parts)
+            for name, search in ((name, jax.jit(f)) for name, f in searches.items())
+            for way, parts in splits.items()
+        }
+        done = {case: sum(int(x.sum()) for x in call()) for case, call in calls.items()}
+        # In turns, so that a slow spell of the machine falls on all alike.
+        rounds = [
+            {case: _seconds(calls[case], clock) for case in calls} for _ in range(options.repeats)
+        ]
+    rates = {case: done[case] / min(x[case] for x in rounds) for case in calls}
+    best = max(rate for (name, _), rate in rates.items() if name.startswith("mctx"))
+    print(f"{'':52} {'simulations/s':>14} {'ratio':>6}")
+    for (name, way), rate in rates.items():
+        print(f"{name:30} {way:21} {rate:14,.0f} {rate / best:6.2f}")
+
+
+def _parts(states: Array, count: int) -> list[Array]:
+    return [part for part in jnp.array_split(states, count) if len(part)]
+
+
+def _at_once(pool: ThreadPoolExecutor, search: Callable, parts: list[Array]) -> list[Array]:
+    return list(pool.map(lambda part: search(part).block_until_ready(), parts))
 
 
 def _seconds(call: Callable[[], Any], clock: Callable[[], float]) -> float:

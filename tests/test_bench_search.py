@@ -24,15 +24,15 @@ def test_every_search_spends_the_budget_and_finds_the_best_action():
 
 def test_the_ratio_is_to_the_fastest_use_of_mctx(monkeypatch, capsys):
     def searches(*names):
-        return lambda *_: dict.fromkeys(names, lambda key, states: jnp.ones((2, 4), int))
+        return lambda *_: dict.fromkeys(names, lambda key, states: jnp.ones((len(states), 4), int))
 
-    seconds = iter([1, 8, 4])
+    seconds = iter([2, 1, 8, 8, 8, 4])
     monkeypatch.setattr(search, "ours", searches("fastdyna"))
     monkeypatch.setattr(search, "theirs", searches("mctx slow", "mctx fast"))
     monkeypatch.setattr(search, "_seconds", lambda *_: next(seconds))
     search.main(["--batch=2", "--repeats=1"])
     rows = capsys.readouterr().out.splitlines()[1:]
-    assert [row.split()[-1] for row in rows] == ["4.00", "0.50", "1.00"]
+    assert [row.split()[-1] for row in rows] == ["2.00", "4.00", "0.50", "0.50", "0.50", "1.00"]
 
 
 def test_a_missing_mctx_is_explained(monkeypatch, capsys):
