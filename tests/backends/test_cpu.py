@@ -60,6 +60,20 @@ def test_no_whole_call_has_an_unused_argument():
             assert re.search(re.escape(argument) + "[,)]", body), f"{argument} of {name}"
 
 
+@pytest.mark.parametrize("work", ["a gather", "a lone result"])
+def test_work_that_xla_would_split_among_threads_still_compiles(work):
+    def update(carry):
+        table, rows, picked, count = carry
+        if work == "a gather":
+            return table, rows, table[rows], count + 1
+        return jnp.tanh(table), rows, picked, count
+
+    table = jnp.arange(360_000.0).reshape(-1, 12)
+    start = table, jnp.arange(64) * 7, table[:64], jnp.int32(0)
+    found = jax.jit(lambda carry: FusedCpu().in_one_piece(update, carry))(start)
+    jax.tree.map(lambda *x: np.testing.assert_allclose(*x, rtol=1e-6), found, update(start))
+
+
 def test_no_large_table_is_copied_in_the_loop():
     text = compiled("notns_expectation", hallway=895).as_text()
     assert "f32[900,4]" in text

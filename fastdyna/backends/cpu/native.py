@@ -62,7 +62,7 @@ def compile_whole(function: Callable) -> Callable:
 
     @custom_vmap
     def whole(*arguments: Any) -> Any:
-        closed, shapes = jax.make_jaxpr(jax.jit(function), return_shape=True)(*arguments)
+        closed, shapes = jax.make_jaxpr(_called(function), return_shape=True)(*arguments)
 
         def using_every_argument(constants: list[Any], leaves: list[Any]) -> Any:
             results = jax.core.eval_jaxpr(closed.jaxpr, constants, *leaves)
@@ -100,6 +100,21 @@ def _first(value: Any, *others: Any) -> Any:
 def pin(value: Any, *after: Any) -> Any:
     """`value`, computed once, and not before `after`. LLVM later inlines the call for free."""
     return set_xla_metadata(_first(value, *after), inlineable="false")
+
+
+def _called(function: Callable) -> Callable:
+    """A call that does not end in work that XLA might split among threads.
+
+    JAX 0.10 cannot link such a call. One with several results ends in a tuple.
+    """
+
+    def ending_idly(*arguments: Any) -> Any:
+        results = function(*arguments)
+        types = [jax.typeof(x).dtype for x in jax.tree.leaves(results)]
+        is_lone = len(types) == 1 and not jax.dtypes.issubdtype(types[0], jax.dtypes.prng_key)
+        return jax.tree.map(pin, results) if is_lone else results
+
+    return jax.jit(ending_idly)
 
 
 def obstacle(program: Program, nested: bool = False) -> str | None:
@@ -198,7 +213,7 @@ def _access(operation: Callable, table: Any, *arguments: Any) -> Any:
     """
     if table.size * table.dtype.itemsize < _LARGE_BYTES:
         return operation(table, *arguments)
-    return set_xla_metadata(jax.jit(operation)(table, *arguments), inlineable="false")
+    return set_xla_metadata(_called(operation)(table, *arguments), inlineable="false")
 
 
 def _read(table: Any, corner: list[Any], sizes: Sequence[int]) -> Any:
